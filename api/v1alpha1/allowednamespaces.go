@@ -1,0 +1,40 @@
+package v1alpha1
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// AllowedNamespaces says which namespaces may use an identity. Absent means
+// none, and exactly {} means all. Otherwise it is the union of list and selector,
+// where an empty one adds nothing.
+type AllowedNamespaces struct {
+	// List names namespaces.
+	// +optional
+	// +nullable
+	List []string `json:"list,omitzero"`
+
+	// Selector matches namespaces by label. An empty selector matches none.
+	// +optional
+	// +nullable
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// UnmarshalJSON reads {"list": null} and its like as an empty list, so that a Go
+// program that reads an identity and writes it back cannot widen "none" to {}.
+func (a *AllowedNamespaces) UnmarshalJSON(data []byte) error {
+	var keys map[string]json.RawMessage
+	if err := json.Unmarshal(data, &keys); err != nil {
+		return err
+	}
+	type plain AllowedNamespaces
+	*a = AllowedNamespaces{}
+	if err := json.Unmarshal(data, (*plain)(a)); err != nil {
+		return err
+	}
+	if len(keys) > 0 && a.List == nil && a.Selector == nil {
+		a.List = []string{}
+	}
+	return nil
+}

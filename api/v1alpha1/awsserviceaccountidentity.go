@@ -1,0 +1,45 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// AWSServiceAccountIdentity is an IAM role, assumed with the token of a
+// ServiceAccount. Only its own namespace can use it, so tenants may create it.
+// +kubebuilder:object:root=true
+type AWSServiceAccountIdentity struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec AWSServiceAccountIdentitySpec `json:"spec"`
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// AWSServiceAccountIdentityList is a list of AWSServiceAccountIdentity objects.
+// +kubebuilder:object:root=true
+type AWSServiceAccountIdentityList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []AWSServiceAccountIdentity `json:"items"`
+}
+
+// AWSServiceAccountIdentitySpec holds the parameters of
+// sts:AssumeRoleWithWebIdentity.
+type AWSServiceAccountIdentitySpec struct {
+	AWSRoleSpec `json:",inline"`
+
+	// ServiceAccountName defaults to the identity's name. It must be one of the
+	// broker's --federation-service-accounts.
+	// +optional
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// Audiences default to sts.amazonaws.com. Each must be one of the broker's
+	// --aws-audiences.
+	// +optional
+	Audiences []string `json:"audiences,omitempty"`
+
+	// ExpirationSeconds is the life of the ServiceAccount's token, from 600 to
+	// 86400. It is used once and never handed out, so it defaults to 600.
+	// +optional
+	ExpirationSeconds int32 `json:"expirationSeconds,omitempty"`
+}

@@ -1,0 +1,29 @@
+package v1alpha1
+
+// Kinds.
+const (
+	KindCallerGrant                  = "CallerGrant"
+	KindAzureResourceGroup           = "AzureResourceGroup"
+	KindAWSClusterControllerIdentity = "AWSClusterControllerIdentity"
+	KindAWSClusterStaticIdentity     = "AWSClusterStaticIdentity"
+	KindAWSClusterRoleIdentity       = "AWSClusterRoleIdentity"
+	KindAWSServiceAccountIdentity    = "AWSServiceAccountIdentity"
+)
+
+// ControllerIdentityName is the name of the one AWSClusterControllerIdentity.
+const ControllerIdentityName = "default"
+
+// Annotations that the broker reads.
+const (
+	// AnnotationCredentialFrom, on a resource or its resource group, names the
+	// Secret to use, in the same namespace.
+	AnnotationCredentialFrom = "serviceoperator.azure.com/credential-from"
+
+	// AnnotationDisabled, on a Secret or an AWS identity, stops the broker from
+	// using it. Its value is free text for people: only removing it turns the
+	// credential back on.
+	AnnotationDisabled = "credbroker.dev/disabled"
+)
+
+// ConditionReady is the type of the condition that says whether an object works.
+const ConditionReady = "Ready"

@@ -1,0 +1,14 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Status is what the broker makes of an identity or a grant. It is written only
+// under --write-status, and never read when serving.
+type Status struct {
+	// Conditions holds Ready, which is True when the object is valid and all that
+	// it refers to exists. It does not say that the cloud accepts the credential.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}

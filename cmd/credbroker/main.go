@@ -1,0 +1,71 @@
+// Credbroker hands Azure and AWS tokens to Kubernetes controllers over mTLS.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker in release builds.
+var version string
+
+// errReported ends a command with exit code 1 when its output already says why.
+var errReported = errors.New("already reported")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, "credbroker:", err)
+		}
+		os.Exit(1)
+	}
+}
+
+var commands []func() *cobra.Command
+
+func register(f func() *cobra.Command) { commands = append(commands, f) }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "credbroker",
+		Short: "Hand Azure and AWS tokens to Kubernetes controllers over mTLS",
+		Long: `credbroker decides which cloud identity a Kubernetes object may use, fetches its
+token once, and hands it to reconcilers over mTLS.
+
+Every flag has an environment variable: --tls-cert is CREDBROKER_TLS_CERT.`,
+		Example: `  # Try it, with no cloud account and no cluster.
+  credbroker dev`,
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			return applyEnvironment(cmd.Flags())
+		},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	for _, f := range commands {
+		root.AddCommand(f())
+	}
+	return root
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

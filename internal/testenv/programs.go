@@ -1,0 +1,67 @@
+// Package testenv gives tests their surroundings: outside programs, the real
+// credbroker binary, and an environment in which no cloud SDK leaves loopback.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+)
+
+// Program returns the path of an outside program. Without it the test is
+// skipped, or fails under CI=true.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name)
+	}
+	return path
+}
+
+// Missing skips a test that lacks something from outside, or fails it under
+// CI=true.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not installed: run make tools", what)
+	}
+	t.Skipf("%s is not installed: run make tools", what)
+}
+
+// Path returns the absolute path of a file in the repository.
+func Path(elem ...string) string {
+	_, self, _, _ := runtime.Caller(0)
+	return filepath.Join(append([]string{filepath.Dir(self), "..", ".."}, elem...)...)
+}
+
+// Binary returns the path of credbroker, built from this checkout.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Test packages share one binary: go build leaves a current one alone, and
+// replaces an old one without disturbing those who run it.
+var build = sync.OnceValues(func() (string, error) {
+	path := Path("bin", "credbroker")
+	unlock, err := lockDir(filepath.Dir(path))
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/credbroker")
+	cmd.Dir = Path()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building credbroker: %w\n%s", err, out)
+	}
+	return path, nil
+})
