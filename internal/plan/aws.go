@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// MaxChainedSeconds is STS's limit on a session assumed from another session.
+const MaxChainedSeconds = 3600
+
+// AWS is one link of a chain of identities.
+type AWS struct {
+	Source string
+	// Lane is as in Azure.
+	Lane   string
+	Method brokerv1.Method
+
+	// Keys is set for static keys.
+	Keys *StaticKeys
+	// Role is set for a role, with either Parent or Federation.
+	Role       *Role
+	Parent     *AWS
+	Federation *Federation
+}
+
+// StaticKeys are AWS keys from a Secret.
+type StaticKeys struct {
+	AccessKeyID     string
+	SecretAccessKey secret.Value
+	SessionToken    secret.Value
+}
+
+// Role holds the parameters of assuming a role.
+type Role struct {
+	ARN             RoleARN
+	SessionName     string
+	DurationSeconds int32
+	InlinePolicy    string
+	PolicyARNs      []string
+	ExternalID      secret.Value
+	Tags            []Tag
+	TransitiveTags  []string
+	SourceIdentity  string
+}
+
+// Tag is a session tag.
+type Tag struct{ Key, Value string }
+
+// Key identifies the credentials that c yields.
+func (c *AWS) Key() Key {
+	var space [keySpace]byte
+	in := keyInput(space[:0]).text(c.Source).number(int64(c.Method)).federation(c.Federation)
+	if in = in.flag(c.Keys != nil); c.Keys != nil {
+		in = in.text(c.Keys.AccessKeyID).digest(c.Keys.SecretAccessKey.Digest()).digest(c.Keys.SessionToken.Digest())
+	}
+	if in = in.flag(c.Role != nil); c.Role != nil {
+		in = in.role(c.Role)
+	}
+	if c.Parent != nil {
+		in = in.digest(c.Parent.Key())
+	}
+	return in.sum()
+}
+
+func (in keyInput) role(r *Role) keyInput {
+	in = in.text(r.ARN.Text).text(r.ARN.Partition).text(r.ARN.Account).
+		text(r.SessionName).number(int64(r.DurationSeconds)).text(r.InlinePolicy).texts(r.PolicyARNs).
+		digest(r.ExternalID.Digest()).texts(r.TransitiveTags).text(r.SourceIdentity).number(int64(len(r.Tags)))
+	for _, tag := range r.Tags {
+		in = in.text(tag.Key).text(tag.Value)
+	}
+	return in
+}
+
+// RoleARN is the ARN of an IAM role in a known partition.
+type RoleARN struct{ Text, Partition, Account string }
+
+var roleARNPattern = regexp.MustCompile(`^arn:([a-z-]+):iam::(\d{12}):role/(?:[!-~]{1,510}/)?[\w+=,.@-]{1,64}$`)
+
+// ParseRoleARN reports whether text is a role's ARN, and splits it.
+func ParseRoleARN(text string) (RoleARN, bool) {
+	m := roleARNPattern.FindStringSubmatch(text)
+	if m == nil || RegionIn(m[1], "") == "" {
+		return RoleARN{}, false
+	}
+	return RoleARN{Text: text, Partition: m[1], Account: m[2]}, true
+}
+
+// The commercial partition comes last, since it takes every other region.
+var partitions = []struct{ name, regionPrefix, defaultRegion string }{
+	{"aws-cn", "cn-", "cn-north-1"},
+	{"aws-us-gov", "us-gov-", "us-gov-west-1"},
+	{"aws-eusc", "eusc-", "eusc-de-east-1"},
+	{"aws-iso", "us-iso-", "us-iso-east-1"},
+	{"aws-iso-b", "us-isob-", "us-isob-east-1"},
+	{"aws-iso-e", "eu-isoe-", "eu-isoe-west-1"},
+	{"aws-iso-f", "us-isof-", "us-isof-south-1"},
+	{"aws", "", "us-east-1"},
+}
+
+// PartitionOf returns the partition that region is in.
+func PartitionOf(region string) string {
+	for _, p := range partitions {
+		if strings.HasPrefix(region, p.regionPrefix) {
+			return p.name
+		}
+	}
+	panic("unreachable: the last partition matches every region")
+}
+
+// RegionIn returns preferred if it is in the partition, and otherwise a region
+// that is. It returns "" for an unknown partition.
+func RegionIn(partition, preferred string) string {
+	if preferred != "" && PartitionOf(preferred) == partition {
+		return preferred
+	}
+	for _, p := range partitions {
+		if p.name == partition {
+			return p.defaultRegion
+		}
+	}
+	return ""
+}

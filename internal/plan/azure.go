@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// Azure is one request to Entra.
+type Azure struct {
+	Source string
+	// Lane is whose share of the calls to the cloud a fetch uses: a namespace's,
+	// or the credential's own if several namespaces depend on it.
+	Lane   string
+	Method brokerv1.Method
+
+	TenantID string
+	ClientID string
+	// Secret is the client secret, or the certificate and its key as PEM.
+	Secret     secret.Value
+	Federation *Federation
+
+	Scope     string
+	EnableCAE bool
+}
+
+// Key identifies the token that c yields.
+func (c *Azure) Key() Key {
+	var space [keySpace]byte
+	return keyInput(space[:0]).text(c.Source).number(int64(c.Method)).
+		text(c.TenantID).text(c.ClientID).digest(c.Secret.Digest()).federation(c.Federation).
+		text(c.Scope).flag(c.EnableCAE).sum()
+}

@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// Key identifies a token in the cache.
+type Key [sha256.Size]byte
+
+// keySpace keeps the input of a usual key on the stack.
+const keySpace = 512
+
+// keyInput is what a Key is the digest of. Every part carries its length, so no
+// two credentials run together into the same bytes.
+type keyInput []byte
+
+func (in keyInput) sum() Key { return sha256.Sum256(in) }
+
+func (in keyInput) number(n int64) keyInput { return binary.AppendVarint(in, n) }
+
+func (in keyInput) text(s string) keyInput { return append(in.number(int64(len(s))), s...) }
+
+func (in keyInput) digest(d [sha256.Size]byte) keyInput { return append(in, d[:]...) }
+
+func (in keyInput) flag(b bool) keyInput {
+	if b {
+		return append(in, 1)
+	}
+	return append(in, 0)
+}
+
+func (in keyInput) texts(list []string) keyInput {
+	in = in.number(int64(len(list)))
+	for _, s := range list {
+		in = in.text(s)
+	}
+	return in
+}
+
+func (in keyInput) federation(f *Federation) keyInput {
+	if in = in.flag(f != nil); f == nil {
+		return in
+	}
+	return in.text(f.Namespace).text(f.ServiceAccount).texts(f.Audiences).number(int64(f.Lifetime))
+}

@@ -1,0 +1,127 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// View is the world as one request sees it. An error never means absence: a View
+// that cannot be sure returns one, and the request is refused.
+type View interface {
+	// Get returns the object, or nil if it certainly does not exist.
+	Get(ctx context.Context, key Key) (*Object, error)
+	// Grants returns the valid grants under a GrantKey. The slice is shared.
+	Grants(ctx context.Context, key Key) ([]*Object, error)
+	// IsSource reports whether a role, valid or not, names key as its source.
+	IsSource(ctx context.Context, key Key) (bool, error)
+	// List returns the objects of a kind, or with "" of every kind, sorted.
+	List(ctx context.Context, kind string) ([]*Object, error)
+}
+
+// Catalog is a View in memory. The zero value is empty and ready.
+type Catalog struct {
+	mu      sync.RWMutex // guards the maps
+	objects map[Key]*Object
+	grants  map[Key][]*Object // slices are replaced, never edited, since Grants shares them
+	sources map[Key]int       // how many roles name each source
+}
+
+// Set puts o under key, or removes what is there if o is nil. It returns the keys
+// whose answers changed, for Watchers.Notify.
+func (c *Catalog) Set(key Key, o *Object) []Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.objects == nil {
+		c.objects, c.grants, c.sources = map[Key]*Object{}, map[Key][]*Object{}, map[Key]int{}
+	}
+	old, changed := c.objects[key], []Key{key}
+	// Adding first keeps a source's count above zero across an edit of its role,
+	// which would otherwise wake every stream on that source.
+	if delete(c.objects, key); o != nil {
+		c.objects[key] = o
+		changed = c.index(o, changed)
+	}
+	if old != nil {
+		changed = c.unindex(old, changed)
+	}
+	return changed
+}
+
+func (c *Catalog) index(o *Object, changed []Key) []Key {
+	if o.Grant != nil {
+		for _, key := range o.Grant.keys() {
+			c.grants[key] = append(slices.Clip(c.grants[key]), o)
+			changed = append(changed, key)
+		}
+	}
+	if source, ok := o.source(); ok {
+		if c.sources[source]++; c.sources[source] == 1 {
+			changed = append(changed, source)
+		}
+	}
+	return changed
+}
+
+func (c *Catalog) unindex(o *Object, changed []Key) []Key {
+	if o.Grant != nil {
+		for _, key := range o.Grant.keys() {
+			i := slices.Index(c.grants[key], o)
+			if c.grants[key] = slices.Concat(c.grants[key][:i], c.grants[key][i+1:]); len(c.grants[key]) == 0 {
+				delete(c.grants, key)
+			}
+			changed = append(changed, key)
+		}
+	}
+	if source, ok := o.source(); ok {
+		if c.sources[source]--; c.sources[source] == 0 {
+			delete(c.sources, source)
+			changed = append(changed, source)
+		}
+	}
+	return changed
+}
+
+func (o *Object) source() (Key, bool) {
+	if o.Identity == nil {
+		return Key{}, false
+	}
+	return o.Identity.Source, o.Identity.Source != Key{}
+}
+
+// Get implements View.
+func (c *Catalog) Get(_ context.Context, key Key) (*Object, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.objects[key], nil
+}
+
+// Grants implements View.
+func (c *Catalog) Grants(_ context.Context, key Key) ([]*Object, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.grants[key], nil
+}
+
+// IsSource implements View.
+func (c *Catalog) IsSource(_ context.Context, key Key) (bool, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.sources[key] > 0, nil
+}
+
+// List implements View.
+func (c *Catalog) List(_ context.Context, kind string) ([]*Object, error) {
+	var list []*Object
+	c.mu.RLock()
+	for o := range maps.Values(c.objects) {
+		if kind == "" || o.Key.Kind == kind {
+			list = append(list, o)
+		}
+	}
+	c.mu.RUnlock()
+	slices.SortFunc(list, func(a, b *Object) int { return cmp.Compare(a.Name, b.Name) })
+	return list, nil
+}

@@ -1,0 +1,192 @@
+package object
+
+import (
+	"errors"
+	"iter"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// NamespaceSegment, in a grant's caller, stands for the target's namespace.
+const NamespaceSegment = "{namespace}"
+
+// Grant is a valid CallerGrant.
+type Grant struct {
+	Callers     []string
+	Namespaces  Namespaces
+	ExplainOnly bool
+
+	Azure       bool
+	AllowGlobal bool
+	// Resources are the extra scopes, as ScopeResource returns them.
+	Resources []string
+
+	AWS          bool
+	AllowSources []string
+}
+
+// AllowsSource reports whether the source identity called name may be handed out.
+func (g *Grant) AllowsSource(name string) bool {
+	return slices.Contains(g.AllowSources, name) || slices.Contains(g.AllowSources, "*")
+}
+
+// Names reports whether one of the grant's callers is caller, for any namespace.
+func (g *Grant) Names(caller string) bool {
+	segments := strings.Split(caller, "/")
+	return slices.ContainsFunc(segments, func(namespace string) bool {
+		for pattern := range CallerPatterns(caller, namespace) {
+			if slices.Contains(g.Callers, pattern) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// CallerPatterns yields each way in which a grant can name caller when it acts for
+// namespace: as it is, and with a path segment replaced by NamespaceSegment.
+func CallerPatterns(caller, namespace string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		// A name that holds the placeholder itself must not match a pattern.
+		if strings.Contains(caller, NamespaceSegment) || !yield(caller) {
+			return
+		}
+		_, rest, isURI := strings.Cut(caller, "://")
+		if !isURI || !IsNamespaceName(namespace) {
+			return
+		}
+		for _, rest, more := strings.Cut(rest, "/"); more; {
+			start := len(caller) - len(rest)
+			var segment string
+			segment, rest, more = strings.Cut(rest, "/")
+			if segment == namespace && !yield(caller[:start]+NamespaceSegment+caller[start+len(segment):]) {
+				return
+			}
+		}
+	}
+}
+
+// GrantKey is the index entry of the grants that name a caller pattern and list a
+// namespace. With no namespace, it is that of those with all or a selector.
+func GrantKey(pattern, namespace string) Key {
+	return Key{Kind: "grants for", Namespace: namespace, Name: pattern}
+}
+
+// keys returns the index entries that lead to g.
+func (g *Grant) keys() []Key {
+	namespaces := g.Namespaces.list
+	if g.Namespaces.all || g.Namespaces.selector != nil {
+		namespaces = []string{""}
+	}
+	var keys []Key
+	for _, caller := range g.Callers {
+		for _, namespace := range namespaces {
+			keys = append(keys, GrantKey(caller, namespace))
+		}
+	}
+	return keys
+}
+
+func parseGrant(o *Object, raw any) {
+	var spec v1alpha1.CallerGrantSpec
+	if o.Problems = Decode(raw, "spec", &spec); len(o.Problems) > 0 {
+		return
+	}
+	g := &Grant{
+		Callers:     slices.Compact(slices.Sorted(slices.Values(spec.Callers))),
+		Namespaces:  parseNamespaces(o, "spec.namespaces", spec.Namespaces.List, spec.Namespaces.Selector),
+		ExplainOnly: spec.ExplainOnly,
+		Azure:       spec.Azure != nil,
+		AWS:         spec.AWS != nil,
+	}
+	checkCallers(o, spec.Callers)
+	if spec.Namespaces.All && !g.Namespaces.isEmpty() {
+		o.Problems.Add("spec.namespaces.all", "cannot be combined with list or selector: remove one")
+	}
+	if g.Namespaces.all = spec.Namespaces.All; g.Namespaces.isEmpty() {
+		o.Warnings.Add("spec.namespaces", "covers no namespace: give all, a list or a selector")
+	}
+	if g.Azure {
+		g.AllowGlobal, g.Resources = spec.Azure.AllowGlobal, parseGrantedScopes(o, spec.Azure.Scopes)
+	}
+	if g.AWS {
+		g.AllowSources = spec.AWS.AllowSources
+		checkAllowSources(o, g.AllowSources)
+	}
+	if !g.Azure && !g.AWS {
+		o.Warnings.Add("spec", `covers no cloud: add "azure: {}" or "aws: {}"`)
+	}
+	if len(o.Problems) == 0 {
+		o.Grant = g
+	}
+}
+
+func checkCallers(o *Object, callers []string) {
+	if len(callers) == 0 {
+		o.Problems.Add("spec.callers", "is required: list the names in the callers' certificates")
+	}
+	for i, caller := range callers {
+		if err := checkCaller(caller); err != nil {
+			o.Problems.Add(ItemPath("spec.callers", i), "is %.100q, but %v", caller, err)
+		}
+	}
+}
+
+func checkCaller(caller string) error {
+	if caller == "" || !IsPrintable(caller) || strings.Contains(caller, "*") {
+		return errors.New("a caller is one exact name, with no spaces or wildcards")
+	}
+	if !strings.ContainsAny(caller, "{}") {
+		return nil
+	}
+	const probe = "x"
+	for pattern := range CallerPatterns(strings.Replace(caller, NamespaceSegment, probe, 1), probe) {
+		if pattern == caller && strings.Count(caller, "{") == 1 {
+			return nil
+		}
+	}
+	return errors.New(NamespaceSegment + " is the only placeholder, and stands once, as a whole segment of a URI's path")
+}
+
+func parseGrantedScopes(o *Object, scopes []string) []string {
+	var resources []string
+	for i, scope := range scopes {
+		resource, ok := ScopeResource(strings.TrimSuffix(scope, DefaultScopeSuffix) + DefaultScopeSuffix)
+		if !ok {
+			o.Problems.Add(ItemPath("spec.azure.scopes", i), "is %.100q, not a scope such as https://vault.azure.net/.default", scope)
+		}
+		resources = append(resources, resource)
+	}
+	return resources
+}
+
+func checkAllowSources(o *Object, sources []string) {
+	for i, source := range sources {
+		kind, name, _ := strings.Cut(source, "/")
+		if source != "*" && (!slices.Contains(ClusterIdentityKinds, kind) || !IsObjectName(name)) {
+			o.Problems.Add(ItemPath("spec.aws.allowSources", i),
+				`is %.100q: write Kind/name, as in AWSClusterControllerIdentity/default, or "*"`, source)
+		}
+	}
+}
+
+// DefaultScopeSuffix ends every scope that an application can ask Entra for.
+const DefaultScopeSuffix = "/.default"
+
+// ScopeResource returns the resource that a scope is for, in one spelling, or
+// false if Entra would reject the scope.
+func ScopeResource(scope string) (string, bool) {
+	resource, ok := strings.CutSuffix(scope, DefaultScopeSuffix)
+	if !ok || len(scope) > 512 || !IsPrintable(scope) || strings.Contains(scope, "*") {
+		return "", false
+	}
+	resource = strings.ToLower(strings.TrimRight(resource, "/"))
+	if isGUID(resource) {
+		return resource, true
+	}
+	u, err := url.Parse(resource)
+	return resource, err == nil && u.Scheme != ""
+}

@@ -1,0 +1,111 @@
+package object
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/plan"
+)
+
+// DefaultAWSAudience is the audience that STS expects unless told otherwise.
+const DefaultAWSAudience = "sts.amazonaws.com"
+
+// ControllerIdentityKey is the identity meant where none is named.
+var ControllerIdentityKey = Key{Kind: v1alpha1.KindAWSClusterControllerIdentity, Name: v1alpha1.ControllerIdentityName}
+
+// Identity is an AWS identity. If its object has Problems, only Source holds.
+type Identity struct {
+	Method  brokerv1.Method
+	Allowed Namespaces
+
+	// Secret holds static keys. An empty namespace means the broker's.
+	Secret Key
+	// Role is assumed either with Source or with Federation.
+	Role       *plan.Role
+	Source     Key
+	Federation *plan.Federation
+}
+
+func parseControllerIdentity(o *Object, raw any) {
+	var spec v1alpha1.AWSClusterControllerIdentitySpec
+	o.Problems = Decode(raw, "spec", &spec)
+	o.Identity = &Identity{
+		Method:  brokerv1.Method_METHOD_CONTROLLER_IDENTITY,
+		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
+	}
+	if o.Key != ControllerIdentityKey {
+		o.Problems.Add("metadata.name", "must be %q: there is only one controller identity", v1alpha1.ControllerIdentityName)
+	}
+}
+
+func parseStaticIdentity(o *Object, raw any) {
+	var spec v1alpha1.AWSClusterStaticIdentitySpec
+	o.Problems = Decode(raw, "spec", &spec)
+	o.Identity = &Identity{
+		Method:  brokerv1.Method_METHOD_STATIC_KEYS,
+		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
+		Secret:  Key{Kind: KindSecret, Namespace: spec.SecretRef.Namespace, Name: spec.SecretRef.Name},
+	}
+	if !IsObjectName(spec.SecretRef.Name) {
+		o.Problems.Add("spec.secretRef.name", "must name the Secret that holds the keys")
+	}
+	if ns := spec.SecretRef.Namespace; ns != "" && !IsNamespaceName(ns) {
+		o.Problems.Add("spec.secretRef.namespace", "is %.64q, which cannot name a namespace", ns)
+	}
+}
+
+func parseRoleIdentity(o *Object, raw any) {
+	var spec v1alpha1.AWSClusterRoleIdentitySpec
+	o.Problems = Decode(raw, "spec", &spec)
+	o.Identity = &Identity{
+		Method:  brokerv1.Method_METHOD_ASSUME_ROLE,
+		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
+		Role:    parseRole(o, spec.AWSRoleSpec),
+		Source:  ControllerIdentityKey,
+	}
+	parseAssumeRole(o, spec, o.Identity.Role)
+	ref := spec.SourceIdentityRef
+	if ref == nil {
+		return
+	}
+	o.Identity.Source = Key{Kind: ref.Kind, Name: ref.Name}
+	if !slices.Contains(ClusterIdentityKinds, ref.Kind) {
+		o.Problems.Add("spec.sourceIdentityRef.kind", "is %.64q: a source is one of %s", ref.Kind, strings.Join(ClusterIdentityKinds, ", "))
+	}
+	if !IsObjectName(ref.Name) {
+		o.Problems.Add("spec.sourceIdentityRef.name", "must name the source identity")
+	}
+}
+
+func parseServiceAccountIdentity(o *Object, raw any) {
+	// An API server issues no token shorter than this.
+	const shortest, longest = 600, 86400
+	var spec v1alpha1.AWSServiceAccountIdentitySpec
+	o.Problems = Decode(raw, "spec", &spec)
+	seconds := cmp.Or(spec.ExpirationSeconds, shortest)
+	federation := &plan.Federation{
+		Namespace:      o.Key.Namespace,
+		ServiceAccount: cmp.Or(spec.ServiceAccountName, o.Key.Name),
+		Audiences:      spec.Audiences,
+		Lifetime:       time.Duration(seconds) * time.Second,
+	}
+	if len(spec.Audiences) == 0 {
+		federation.Audiences = []string{DefaultAWSAudience}
+	}
+	o.Identity = &Identity{
+		Method:     brokerv1.Method_METHOD_WEB_IDENTITY,
+		Allowed:    Namespaces{list: []string{o.Key.Namespace}},
+		Role:       parseRole(o, spec.AWSRoleSpec),
+		Federation: federation,
+	}
+	if !IsObjectName(federation.ServiceAccount) {
+		o.Problems.Add("spec.serviceAccountName", "is %.64q: give the bare name of a ServiceAccount in the same namespace", federation.ServiceAccount)
+	}
+	if seconds < shortest || seconds > longest {
+		o.Problems.Add("spec.expirationSeconds", "is %d: it must be from %d to %d", seconds, shortest, longest)
+	}
+}

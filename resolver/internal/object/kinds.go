@@ -1,0 +1,105 @@
+package object
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// CAPAGroup is the API group of Cluster API Provider AWS's identities.
+const CAPAGroup = "infrastructure.cluster.x-k8s.io"
+
+// ClusterIdentityKinds are the cluster-scoped AWS identities, ours or CAPA's.
+var ClusterIdentityKinds = []string{
+	v1alpha1.KindAWSClusterControllerIdentity,
+	v1alpha1.KindAWSClusterStaticIdentity,
+	v1alpha1.KindAWSClusterRoleIdentity,
+}
+
+// ResourceGroupKinds are where the walk up owner references ends.
+var ResourceGroupKinds = []schema.GroupKind{
+	{Group: v1alpha1.GroupVersion.Group, Kind: v1alpha1.KindAzureResourceGroup},
+	{Group: "resources.azure.com", Kind: "ResourceGroup"},
+}
+
+// Kinds says which custom resources a Reader reads.
+type Kinds struct {
+	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
+	CAPA bool
+	// CAPASecretNamespace holds the Secrets of CAPA's static identities. Empty
+	// means "capa-system".
+	CAPASecretNamespace string
+	// AzureOwners are the kinds that the walk up to a resource group may pass
+	// through. Empty means AzureResourceGroup and ASO's ResourceGroup.
+	AzureOwners []schema.GroupKind
+}
+
+// Validate rejects kinds that cannot work.
+func (k Kinds) Validate() error {
+	if ns := k.CAPASecretNamespace; ns != "" && !IsNamespaceName(ns) {
+		return fmt.Errorf("--aws-secret-namespace: %q is not a namespace's name", ns)
+	}
+	for _, gk := range k.AzureOwners {
+		if gk.Kind == "" || !IsObjectName(gk.Group) || slices.Contains(k.Resources(), gk) {
+			return fmt.Errorf("--azure-owner-kinds: %q cannot be an owner: write Kind.group, as in ResourceGroup.resources.azure.com", gk)
+		}
+	}
+	return nil
+}
+
+// Owners returns the kinds to pass to NewOwner.
+func (k Kinds) Owners() []schema.GroupKind {
+	if len(k.AzureOwners) == 0 {
+		return ResourceGroupKinds
+	}
+	return k.AzureOwners
+}
+
+// Resources returns the kinds to pass to NewResource.
+func (k Kinds) Resources() []schema.GroupKind {
+	ours := v1alpha1.GroupVersion.Group
+	identities := ours
+	if k.CAPA {
+		identities = CAPAGroup
+	}
+	kinds := []schema.GroupKind{
+		{Group: ours, Kind: v1alpha1.KindCallerGrant},
+		{Group: ours, Kind: v1alpha1.KindAWSServiceAccountIdentity},
+	}
+	for _, kind := range ClusterIdentityKinds {
+		kinds = append(kinds, schema.GroupKind{Group: identities, Kind: kind})
+	}
+	return kinds
+}
+
+// IsClusterScoped reports whether a kind that the broker reads has no namespace.
+func IsClusterScoped(kind string) bool {
+	return kind == KindNamespace || kind == v1alpha1.KindCallerGrant || slices.Contains(ClusterIdentityKinds, kind)
+}
+
+// NewResource parses a grant or an AWS identity from its spec, as decoded from
+// JSON. It does not change spec.
+func (k Kinds) NewResource(kind string, meta metav1.Object, spec any) *Object {
+	o := newObject(kind, meta)
+	if k.CAPA && slices.Contains(ClusterIdentityKinds, kind) {
+		spec = fromCAPA(spec, cmp.Or(k.CAPASecretNamespace, "capa-system"))
+	}
+	switch kind {
+	case v1alpha1.KindCallerGrant:
+		parseGrant(o, spec)
+	case v1alpha1.KindAWSClusterControllerIdentity:
+		parseControllerIdentity(o, spec)
+	case v1alpha1.KindAWSClusterStaticIdentity:
+		parseStaticIdentity(o, spec)
+	case v1alpha1.KindAWSClusterRoleIdentity:
+		parseRoleIdentity(o, spec)
+	case v1alpha1.KindAWSServiceAccountIdentity:
+		parseServiceAccountIdentity(o, spec)
+	}
+	return o
+}

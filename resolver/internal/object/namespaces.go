@@ -1,0 +1,81 @@
+package object
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// Namespaces is a set of namespaces. The zero value is empty.
+type Namespaces struct {
+	all      bool
+	list     []string // sorted
+	selector labels.Selector
+}
+
+// Has reports whether the namespace called name is in the set. Its object may be
+// nil, and is needed only if NeedsLabels.
+func (n *Namespaces) Has(name string, namespace *Object) bool {
+	if _, listed := slices.BinarySearch(n.list, name); listed || n.all {
+		return true
+	}
+	return n.selector != nil && namespace != nil && len(namespace.Problems) == 0 && n.selector.Matches(namespace.Labels)
+}
+
+// NeedsLabels reports whether the set has a selector.
+func (n *Namespaces) NeedsLabels() bool { return n.selector != nil }
+
+// IsSingle reports whether the set is exactly one namespace.
+func (n *Namespaces) IsSingle() bool { return len(n.list) == 1 && n.selector == nil }
+
+func (n *Namespaces) isEmpty() bool { return !n.all && len(n.list) == 0 && n.selector == nil }
+
+func (n *Namespaces) String() string {
+	switch {
+	case n.all:
+		return "all namespaces"
+	case n.isEmpty():
+		return "no namespace"
+	case n.selector == nil:
+		return strings.Join(n.list, ", ")
+	}
+	return strings.Join(append(slices.Clone(n.list), "namespaces labelled "+n.selector.String()), ", ")
+}
+
+func parseNamespaces(o *Object, path string, list []string, selector *metav1.LabelSelector) Namespaces {
+	for i, name := range list {
+		if !IsNamespaceName(name) {
+			o.Problems.Add(ItemPath(path+".list", i), "is %.64q, which cannot name a namespace: there are no wildcards", name)
+		}
+	}
+	n := Namespaces{list: slices.Compact(slices.Sorted(slices.Values(list)))}
+	// Kubernetes takes an empty selector to match everything. Here it matches nothing.
+	if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
+		var err error
+		if n.selector, err = metav1.LabelSelectorAsSelector(selector); err != nil {
+			o.Problems.Add(path+".selector", "is not a label selector: %.300q", err)
+		}
+	}
+	return n
+}
+
+func parseAllowedNamespaces(o *Object, allowed *v1alpha1.AllowedNamespaces) Namespaces {
+	const path = "spec.allowedNamespaces"
+	var n Namespaces
+	switch {
+	case allowed == nil:
+	case allowed.List == nil && allowed.Selector == nil:
+		n.all = true
+		o.Warnings.Add(path, "is {}, which admits every namespace: if that is not meant, give a list or a selector")
+	default:
+		n = parseNamespaces(o, path, allowed.List, allowed.Selector)
+	}
+	if n.isEmpty() {
+		o.Warnings.Add(path, "admits no namespace: give a list or a selector")
+	}
+	return n
+}

@@ -1,0 +1,136 @@
+// Package object is the resolver's picture of the world: Kubernetes objects,
+// parsed and indexed once when they change, whichever Reader they came from.
+//
+// An Object never changes once a Reader has published it. An invalid one is kept,
+// with its Problems, because dropping it would look like absence, and absence can
+// lead to a broader identity.
+package object
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// The core kinds that the broker reads.
+const (
+	KindNamespace = "Namespace"
+	KindSecret    = "Secret"
+)
+
+// Key names an object. An owner's Kind ends in its group, as in
+// "ResourceGroup.resources.azure.com".
+type Key struct{ Kind, Namespace, Name string }
+
+// String returns "Kind/name" or "Kind/namespace/name".
+func (k Key) String() string {
+	kind, _, _ := strings.Cut(k.Kind, ".")
+	if k.Namespace == "" {
+		return kind + "/" + k.Name
+	}
+	return kind + "/" + k.Namespace + "/" + k.Name
+}
+
+// Object is a parsed object. Its kind decides which of the last fields is set.
+type Object struct {
+	Key Key
+	// Name is Key as a string, made once.
+	Name       string
+	Version    string
+	Generation int64
+	Disabled   bool
+	// Problems make the object unusable. Warnings do not.
+	Problems, Warnings Problems
+	// Origin is nil unless the object came from a file.
+	Origin *Origin
+
+	Labels   labels.Set
+	Secret   *Secret
+	Owner    *Owner
+	Grant    *Grant
+	Identity *Identity
+}
+
+func newObject(kind string, meta metav1.Object) *Object {
+	key := Key{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
+	_, disabled := meta.GetAnnotations()[v1alpha1.AnnotationDisabled]
+	return &Object{
+		Key: key, Name: key.String(), Disabled: disabled,
+		Version: meta.GetResourceVersion(), Generation: meta.GetGeneration(),
+	}
+}
+
+// NewNamespace parses a Namespace.
+func NewNamespace(meta metav1.Object) *Object {
+	o := newObject(KindNamespace, meta)
+	// An API server sets this label by itself, and selectors rely on it.
+	o.Labels = labels.Merge(meta.GetLabels(), labels.Set{"kubernetes.io/metadata.name": meta.GetName()})
+	return o
+}
+
+// Describe returns problems of o as one line, each with its file if it has one.
+func (o *Object) Describe(problems Problems) string {
+	const most = 3
+	var parts []string
+	for _, p := range problems[:min(most, len(problems))] {
+		text := p.String()
+		if o.Origin != nil {
+			text += fmt.Sprintf(" (%s:%d)", o.Origin.File, o.Origin.Line(p.Field))
+		}
+		parts = append(parts, text)
+	}
+	if len(problems) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(problems)-most))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Origin is the place of an object in a file.
+type Origin struct {
+	File string
+	// Lines has the line of each field, by path. "" is the object itself.
+	Lines map[string]int
+}
+
+// Line returns the line of field or, if it is absent, of what should hold it.
+func (o *Origin) Line(field string) int {
+	for field != "" {
+		if line, ok := o.Lines[field]; ok {
+			return line
+		}
+		field = field[:max(0, strings.LastIndexAny(field, ".["))]
+	}
+	return o.Lines[""]
+}
+
+// Problem is something wrong with one field. It never quotes a secret value.
+type Problem struct{ Field, Message string }
+
+func (p Problem) String() string { return strings.TrimSpace(p.Field + " " + p.Message) }
+
+// Problems is a list of problems.
+type Problems []Problem
+
+// Add appends a problem. The message continues a sentence that field begins.
+func (ps *Problems) Add(field, format string, args ...any) {
+	*ps = append(*ps, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// FieldPath returns the path of a key under parent. A key is a user's text, so
+// an odd one is quoted.
+func FieldPath(parent, key string) string {
+	if len(key) > 253 || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		key = fmt.Sprintf("%+.64q", key)
+	}
+	if parent == "" {
+		return key
+	}
+	return parent + "." + key
+}
+
+// ItemPath returns the path of a list's item.
+func ItemPath(parent string, i int) string { return fmt.Sprintf("%s[%d]", parent, i) }

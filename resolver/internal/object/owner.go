@@ -1,0 +1,60 @@
+package object
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// Owner is a step on the way up to a resource group, or the group itself.
+type Owner struct {
+	IsGroup bool
+	// CredentialFrom is the Secret that a group names, if any.
+	CredentialFrom string
+	// Next is the owner's own owner, if it has one and is not a group.
+	Next *OwnerRef
+}
+
+// OwnerRef names an owner in the namespace at hand.
+type OwnerRef struct {
+	Kind schema.GroupKind
+	Name string
+}
+
+// Key returns the owner's key.
+func (r OwnerRef) Key(namespace string) Key {
+	return Key{Kind: r.Kind.String(), Namespace: namespace, Name: r.Name}
+}
+
+// NewOwner parses the metadata of an object of one of Kinds.Owners.
+func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
+	o := newObject(kind.String(), meta)
+	o.Owner = &Owner{IsGroup: slices.Contains(ResourceGroupKinds, kind)}
+	if o.Owner.IsGroup {
+		name, annotated := meta.GetAnnotations()[v1alpha1.AnnotationCredentialFrom]
+		if o.Owner.CredentialFrom = name; annotated && !IsObjectName(name) {
+			o.Problems.Add("metadata.annotations."+v1alpha1.AnnotationCredentialFrom,
+				"is %.100q: give the bare name of a Secret in the same namespace", name)
+		}
+		return o
+	}
+
+	next := metav1.GetControllerOfNoCopy(meta)
+	switch refs := meta.GetOwnerReferences(); {
+	case next == nil && len(refs) == 0:
+		return o
+	case next == nil && len(refs) == 1:
+		next = &refs[0]
+	case next == nil:
+		o.Problems.Add("metadata.ownerReferences", "has several owners and no controller among them: mark one with controller: true")
+		return o
+	}
+	if !IsObjectName(next.Name) || !IsPrintable(next.APIVersion+next.Kind) {
+		o.Problems.Add("metadata.ownerReferences", "does not name an object: give its apiVersion, kind and name")
+	}
+	o.Owner.Next = &OwnerRef{Kind: schema.FromAPIVersionAndKind(next.APIVersion, next.Kind).GroupKind(), Name: next.Name}
+	return o
+}

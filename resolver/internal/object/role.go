@@ -1,0 +1,119 @@
+package object
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// STS's limits. Checking them here names the field, and spares a call.
+const (
+	minSessionSeconds     = 900
+	defaultSessionSeconds = 3600
+	maxSessionSeconds     = 43200
+	maxSessionName        = 64
+	maxExternalID         = 1224
+	maxPolicyText         = 2048
+	maxPolicyARNs         = 10
+	maxTags               = 50
+)
+
+var (
+	sessionNamePattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+	externalIDPattern  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
+	policyARNPattern   = regexp.MustCompile(`^arn:([a-z-]+):iam::(?:aws|\d{12}):policy/[!-~]+$`)
+	tagKeyPattern      = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]{1,128}$`)
+	tagValuePattern    = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]{0,256}$`)
+)
+
+// parseRole reads what every way of assuming a role shares.
+func parseRole(o *Object, spec v1alpha1.AWSRoleSpec) *plan.Role {
+	defaultName := "credbroker-" + o.Key.Name
+	role := &plan.Role{
+		SessionName:     cmp.Or(strings.TrimSpace(spec.SessionName), defaultName[:min(len(defaultName), maxSessionName)]),
+		DurationSeconds: cmp.Or(spec.DurationSeconds, defaultSessionSeconds),
+		InlinePolicy:    strings.TrimSpace(spec.InlinePolicy),
+		PolicyARNs:      spec.PolicyARNs,
+	}
+	var ok bool
+	if role.ARN, ok = plan.ParseRoleARN(strings.TrimSpace(spec.RoleARN)); !ok {
+		o.Problems.Add("spec.roleARN", "is %.100q: write arn:aws:iam::ACCOUNT:role/NAME, with a 12-digit account", spec.RoleARN)
+	}
+	if !sessionNamePattern.MatchString(role.SessionName) {
+		o.Problems.Add("spec.sessionName", "must be 2 to 64 letters, digits or _+=,.@-")
+	}
+	if d := role.DurationSeconds; d < minSessionSeconds || d > maxSessionSeconds {
+		o.Problems.Add("spec.durationSeconds", "is %d: it must be from %d to %d", d, minSessionSeconds, maxSessionSeconds)
+	}
+	// A policy that a template left blank must not pass for no policy, which is broader.
+	var policy map[string]json.RawMessage
+	if spec.InlinePolicy != "" && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
+		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}`)
+	}
+	checkPolicyARNs(o, role)
+	return role
+}
+
+func checkPolicyARNs(o *Object, role *plan.Role) {
+	if len(role.PolicyARNs) > maxPolicyARNs {
+		o.Problems.Add("spec.policyARNs", "has %d entries: STS takes at most %d", len(role.PolicyARNs), maxPolicyARNs)
+	}
+	size := utf8.RuneCountInString(role.InlinePolicy)
+	for i, arn := range role.PolicyARNs {
+		size += len(arn)
+		switch m := policyARNPattern.FindStringSubmatch(arn); {
+		case m == nil:
+			o.Problems.Add(ItemPath("spec.policyARNs", i), "is %.100q: write arn:aws:iam::ACCOUNT:policy/NAME", arn)
+		case role.ARN.Partition != "" && m[1] != role.ARN.Partition:
+			o.Problems.Add(ItemPath("spec.policyARNs", i), "is in partition %s, and the role in %s: they must be the same", m[1], role.ARN.Partition)
+		}
+	}
+	if size > maxPolicyText {
+		o.Problems.Add("spec.inlinePolicy", "and spec.policyARNs have %d characters between them: STS takes at most %d", size, maxPolicyText)
+	}
+}
+
+// parseAssumeRole adds to role what only sts:AssumeRole takes.
+func parseAssumeRole(o *Object, spec v1alpha1.AWSClusterRoleIdentitySpec, role *plan.Role) {
+	externalID := strings.TrimSpace(spec.ExternalID)
+	if spec.ExternalID != "" && (len(externalID) > maxExternalID || !externalIDPattern.MatchString(externalID)) {
+		o.Problems.Add("spec.externalID", "must be 2 to %d letters, digits or _+=,.@:/-", maxExternalID)
+	}
+	role.ExternalID = secret.New(externalID)
+
+	role.SourceIdentity = strings.TrimSpace(spec.SourceIdentity)
+	if spec.SourceIdentity != "" && !sessionNamePattern.MatchString(role.SourceIdentity) {
+		o.Problems.Add("spec.sourceIdentity", "must be 2 to 64 letters, digits or _+=,.@-")
+	}
+
+	if len(spec.Tags) > maxTags {
+		o.Problems.Add("spec.tags", "has %d entries: STS takes at most %d", len(spec.Tags), maxTags)
+	}
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(spec.Tags)) {
+		switch path, folded := FieldPath("spec.tags", key), strings.ToLower(key); {
+		case !tagKeyPattern.MatchString(key) || strings.HasPrefix(folded, "aws:"):
+			o.Problems.Add(path, `needs a key of 1 to 128 letters, digits, spaces or _.:/=+@- that does not start with "aws:"`)
+		case !tagValuePattern.MatchString(spec.Tags[key]):
+			o.Problems.Add(path, "needs a value of at most 256 letters, digits, spaces or _.:/=+@-")
+		case seen[folded]:
+			o.Problems.Add(path, "differs from another key only in case, which STS ignores: remove one")
+		}
+		seen[strings.ToLower(key)] = true
+		role.Tags = append(role.Tags, plan.Tag{Key: key, Value: spec.Tags[key]})
+	}
+	for i, key := range spec.TransitiveTags {
+		if !seen[strings.ToLower(key)] {
+			o.Problems.Add(ItemPath("spec.transitiveTags", i), "is %.64q, which is not a key of spec.tags: add the tag, or remove this", key)
+		}
+	}
+	role.TransitiveTags = spec.TransitiveTags
+}

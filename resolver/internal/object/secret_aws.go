@@ -1,0 +1,55 @@
+package object
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// Each key has two spellings: CAPA's code uses the first, its proposal the second.
+var (
+	accessKeyIDKeys     = [2]string{"AccessKeyID", "accessKeyID"}
+	secretAccessKeyKeys = [2]string{"SecretAccessKey", "secretAccessKey"}
+	sessionTokenKeys    = [2]string{"SessionToken", "sessionToken"}
+)
+
+func isAWSKey(key string) bool {
+	return slices.Contains(accessKeyIDKeys[:], key) || slices.Contains(secretAccessKeyKeys[:], key) ||
+		slices.Contains(sessionTokenKeys[:], key)
+}
+
+func parseStaticKeys(s *Secret, problems *Problems) *plan.StaticKeys {
+	read := func(spellings [2]string, required bool) string {
+		value, other := s.text(spellings[0]), s.text(spellings[1])
+		switch {
+		case value != "" && other != "" && value != other:
+			problems.Add(spellings[0], "and %s differ: remove one", spellings[1])
+		case value == "":
+			value = other
+		}
+		if value == "" && required {
+			problems.Add(spellings[0], "is missing or blank: add it%s", s.hintAt(spellings[0]))
+		}
+		if !IsPrintable(value) {
+			problems.Add(spellings[0], "has a space or a character that no AWS key has: paste it again, as UTF-8")
+		}
+		return value
+	}
+	return &plan.StaticKeys{
+		AccessKeyID:     read(accessKeyIDKeys, true),
+		SecretAccessKey: secret.New(read(secretAccessKeyKeys, true)),
+		SessionToken:    secret.New(read(sessionTokenKeys, false)),
+	}
+}
+
+// hintAt points out a key that was probably meant to be want.
+func (s *Secret) hintAt(want string) string {
+	for _, key := range s.keys {
+		if !s.has(key) && isNear(strings.TrimPrefix(foldKey(key), "AWS"), foldKey(want)) {
+			return ", or rename " + FieldPath("", key)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,202 @@
+package object
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// The keys of Azure Service Operator's credential Secrets.
+const (
+	keySubscriptionID      = "AZURE_SUBSCRIPTION_ID"
+	keyTenantID            = "AZURE_TENANT_ID"
+	keyClientID            = "AZURE_CLIENT_ID"
+	keyClientSecret        = "AZURE_CLIENT_SECRET"
+	keyCertificate         = "AZURE_CLIENT_CERTIFICATE"
+	keyCertificatePassword = "AZURE_CLIENT_CERTIFICATE_PASSWORD"
+	keyUseWorkloadIdentity = "USE_WORKLOAD_IDENTITY_AUTH"
+
+	KeyAuthMode          = "AUTH_MODE"
+	KeyServiceAccount    = "AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT"
+	KeyAdditionalTenants = "AZURE_ADDITIONAL_TENANTS"
+	KeyAuthorityHost     = "AZURE_AUTHORITY_HOST"
+	KeyARMEndpoint       = "AZURE_RESOURCE_MANAGER_ENDPOINT"
+	KeyARMAudience       = "AZURE_RESOURCE_MANAGER_AUDIENCE"
+)
+
+var azureKeys = []string{
+	keySubscriptionID, keyTenantID, keyClientID, keyClientSecret, keyCertificate, keyCertificatePassword,
+	keyUseWorkloadIdentity, KeyAuthMode, KeyServiceAccount, KeyAdditionalTenants,
+	KeyAuthorityHost, KeyARMEndpoint, KeyARMAudience,
+}
+
+// AzureSecret is an Azure credential. Its IDs are in lower case.
+type AzureSecret struct {
+	SubscriptionID, TenantID, ClientID string
+	AdditionalTenants                  []string
+
+	Method brokerv1.Method
+	// Material is the client secret, or the certificate and its key as PEM.
+	Material secret.Value
+	// ServiceAccount is the one named for workload identity, if any.
+	ServiceAccount string
+
+	// The endpoints that the Secret expects, if it says. It never chooses them.
+	AuthorityHost, ARMEndpoint, ARMAudience string
+}
+
+func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
+	for _, key := range s.keys {
+		switch meant := meantAzureKey(key); {
+		case s.has(key) && slices.Contains(azureKeys, key) && s.text(key) == "":
+			problems.Add(key, "is blank: fill it in, or remove the key")
+		case meant != "":
+			problems.Add(FieldPath("", key), "is not a key that the broker reads: did you mean %s?", meant)
+		case strings.HasPrefix(key, "AZURE_") && (strings.HasSuffix(key, "_FILE") || strings.HasSuffix(key, "_PATH")):
+			problems.Add(FieldPath("", key), "names a file, which a tenant's Secret cannot choose: remove it")
+		}
+	}
+	if len(*problems) > 0 {
+		return nil
+	}
+
+	c := parseAzureIDs(s, problems)
+	mode := strings.ToLower(s.text(KeyAuthMode))
+	if mode != "" && mode != "workloadidentity" && mode != "podidentity" {
+		problems.Add(KeyAuthMode, "must be workloadidentity or podidentity")
+	}
+	switch {
+	case s.has(keyClientSecret):
+		c.useClientSecret(s, problems)
+	case s.has(keyCertificate):
+		c.useCertificate(s, problems)
+	case s.has(keyCertificatePassword):
+		problems.Add(keyCertificate, "is missing, though its password is there: add it, or remove %s", keyCertificatePassword)
+	case mode == "podidentity":
+		c.Method = brokerv1.Method_METHOD_MANAGED_IDENTITY
+	default:
+		c.Method, c.ServiceAccount = brokerv1.Method_METHOD_WORKLOAD_IDENTITY, s.text(KeyServiceAccount)
+		if c.ServiceAccount != "" && !IsObjectName(c.ServiceAccount) {
+			problems.Add(KeyServiceAccount, "must be the bare name of a ServiceAccount in the same namespace")
+		}
+	}
+	return c
+}
+
+// parseGlobalSecret is lenient about keys, since this Secret also holds ASO's
+// settings, and its chart writes unused keys as empty strings. A blank
+// SubscriptionID means that there is no global credential.
+func parseGlobalSecret(s *Secret, problems *Problems) *AzureSecret {
+	if s.text(keySubscriptionID) == "" {
+		return &AzureSecret{ClientID: strings.ToLower(s.text(keyClientID))}
+	}
+	c := parseAzureIDs(s, problems)
+	federated, err := strconv.ParseBool(s.text(keyUseWorkloadIdentity))
+	if err != nil && s.text(keyUseWorkloadIdentity) != "" {
+		problems.Add(keyUseWorkloadIdentity, "must be true or false")
+	}
+	switch {
+	case federated:
+		c.Method = brokerv1.Method_METHOD_WORKLOAD_IDENTITY
+	case s.text(keyCertificate) != "":
+		c.useCertificate(s, problems)
+	case s.text(keyClientSecret) != "":
+		c.useClientSecret(s, problems)
+	default:
+		c.Method = brokerv1.Method_METHOD_MANAGED_IDENTITY
+	}
+	return c
+}
+
+// parseAzureIDs quotes no value in its problems: people do paste a secret under
+// the wrong key.
+func parseAzureIDs(s *Secret, problems *Problems) *AzureSecret {
+	id := func(key string, valid func(string) bool, shape string) string {
+		value := strings.ToLower(s.text(key))
+		if value == "" {
+			problems.Add(key, "is missing: add it")
+		} else if !valid(value) {
+			problems.Add(key, "must be %s", shape)
+		}
+		return value
+	}
+	const guid = "a GUID, as in 00000000-0000-0000-0000-000000000000"
+	c := &AzureSecret{
+		SubscriptionID: id(keySubscriptionID, isGUID, guid),
+		TenantID:       id(keyTenantID, IsTenant, guid+", or the tenant's domain"),
+		ClientID:       id(keyClientID, isGUID, guid),
+		AuthorityHost:  s.text(KeyAuthorityHost),
+		ARMEndpoint:    s.text(KeyARMEndpoint),
+		ARMAudience:    s.text(KeyARMAudience),
+	}
+	for tenant := range strings.SplitSeq(strings.ToLower(s.text(KeyAdditionalTenants)), ",") {
+		if tenant = strings.TrimSpace(tenant); IsTenant(tenant) {
+			c.AdditionalTenants = append(c.AdditionalTenants, tenant)
+		} else if tenant != "" {
+			problems.Add(KeyAdditionalTenants, "must be tenant IDs with commas between them, and no wildcard")
+			break
+		}
+	}
+	return c
+}
+
+func (c *AzureSecret) useClientSecret(s *Secret, problems *Problems) {
+	value := s.text(keyClientSecret)
+	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' }) {
+		problems.Add(keyClientSecret, "has a line break or a control character inside: paste it again, as UTF-8")
+	}
+	c.Method, c.Material = brokerv1.Method_METHOD_CLIENT_SECRET, secret.New(value)
+}
+
+func (c *AzureSecret) useCertificate(s *Secret, problems *Problems) {
+	// Not s.text: PKCS#12 is binary, and may end in a byte that looks like a space.
+	bundle, err := certificateAsPEM([]byte(s.values[keyCertificate].Reveal()), s.text(keyCertificatePassword))
+	if err != nil {
+		problems.Add(keyCertificate, "%v", err)
+	}
+	c.Method, c.Material = brokerv1.Method_METHOD_CLIENT_CERTIFICATE, bundle
+}
+
+var guidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+func isGUID(s string) bool { return guidPattern.MatchString(s) }
+
+// IsTenant reports whether s, in lower case, names one Entra tenant. Aliases such
+// as "common" and "adfs" do not.
+func IsTenant(s string) bool { return isGUID(s) || strings.Contains(s, ".") && IsObjectName(s) }
+
+// meantAzureKey returns the known key that key nearly matches, or "". Unnoticed,
+// a misspelt client secret would pass for workload identity.
+func meantAzureKey(key string) string {
+	if slices.Contains(azureKeys, key) || isAWSKey(key) {
+		return ""
+	}
+	folded := foldKey(key)
+	bare := strings.TrimPrefix(strings.TrimPrefix(folded, "AZURE"), "ARM")
+	for _, known := range azureKeys {
+		if want := foldKey(known); isNear(folded, want) || bare == strings.TrimPrefix(want, "AZURE") {
+			return known
+		}
+	}
+	switch ours := bare != folded || strings.HasPrefix(bare, "CLIENT"); {
+	case ours && strings.Contains(bare, "CERT"):
+		return keyCertificate
+	case ours && (strings.Contains(bare, "SECRET") || strings.Contains(bare, "PASSWORD")):
+		return keyClientSecret
+	}
+	return ""
+}
+
+// foldKey drops the case and the separators of a key.
+func foldKey(key string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune("_-. ", r) {
+			return -1
+		}
+		return r
+	}, strings.ToUpper(key))
+}
