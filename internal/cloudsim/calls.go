@@ -28,6 +28,18 @@ const (
 	GetCallerIdentity         Action = "GetCallerIdentity"
 )
 
+// ARM's actions. Their identity is the vault's name in lower case or, for
+// ListDeletedVaults, the subscription.
+const (
+	GetVault          Action = "GetVault"
+	PutVault          Action = "PutVault" // create, recover or update
+	DeleteVault       Action = "DeleteVault"
+	GetDeletedVault   Action = "GetDeletedVault"
+	ListDeletedVaults Action = "ListDeletedVaults"
+	PurgeVault        Action = "PurgeVault"
+	GetPurgeResult    Action = "GetPurgeResult"
+)
+
 // A Call is a request as it arrived, whether or not it then succeeded.
 type Call struct {
 	Time     time.Time
@@ -39,6 +51,7 @@ type Call struct {
 
 	AccessKeyID string // STS: the key that signed it
 	Region      string // STS: the region that it was signed for
+	ClientID    string // ARM: whose token it carried
 }
 
 // keptCalls bounds the memory of a long run. Counts stay exact beyond it.

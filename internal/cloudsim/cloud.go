@@ -21,7 +21,8 @@
 //	cloud.Entra.Calls(cloudsim.Any, id)[0].Params.Get("scope")
 //	lift := cloud.Entra.Inject(cloudsim.Fault{Identity: id, Status: 429, RetryAfter: time.Minute})
 //
-// [Entra.Lookup] and [STS.Lookup] say whose a token or an access key is.
+// [Entra.Lookup] and [STS.Lookup] say whose a token or an access key is, and
+// [ARM.Vault] what has become of a Key Vault.
 package cloudsim
 
 import (
@@ -35,6 +36,7 @@ import (
 type Cloud struct {
 	Entra *Entra
 	STS   *STS
+	ARM   *ARM
 
 	issuers *issuers
 }
@@ -42,7 +44,8 @@ type Cloud struct {
 // New returns a world with nobody in it.
 func New() *Cloud {
 	trusted := &issuers{}
-	return &Cloud{Entra: newEntra(trusted), STS: newSTS(trusted), issuers: trusted}
+	entra := newEntra(trusted)
+	return &Cloud{Entra: entra, STS: newSTS(trusted), ARM: newARM(entra), issuers: trusted}
 }
 
 // ServeHTTP picks a service by the request's path, whatever its host.
@@ -50,6 +53,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case strings.Trim(r.URL.Path, "/") == "":
 		c.STS.ServeHTTP(w, r)
+	case strings.HasPrefix(r.URL.Path, "/subscriptions/"):
+		c.ARM.ServeHTTP(w, r)
 	default:
 		c.Entra.ServeHTTP(w, r)
 	}

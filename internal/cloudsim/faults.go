@@ -27,6 +27,7 @@ type Fault struct {
 	Status     int    // zero: 400
 	Message    string
 	RetryAfter time.Duration
+	Applied    bool // ARM: the call takes effect before it fails, as when a reply is lost
 
 	Garbage   bool   // answer 200 with neither JSON nor XML
 	Oversized bool   // answer 200 with 64 MiB
