@@ -8,16 +8,24 @@ import (
 
 // AllowedNamespaces says which namespaces may use an identity. Absent means
 // none, and exactly {} means all. Otherwise it is the union of list and selector,
-// where an empty one adds nothing.
+// where an empty one adds nothing. An unknown key is stored, and makes the identity
+// invalid: dropping it could leave {}, or a selector with a term missing.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +structType=atomic
 type AllowedNamespaces struct {
 	// List names namespaces.
 	// +optional
 	// +nullable
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	List []string `json:"list,omitzero"`
 
-	// Selector matches namespaces by label. An empty selector matches none.
+	// Selector matches namespaces by label, with matchLabels and matchExpressions.
+	// An empty selector matches none.
 	// +optional
 	// +nullable
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 

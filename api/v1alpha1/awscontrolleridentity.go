@@ -5,10 +5,20 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // AWSClusterControllerIdentity lets namespaces use the broker's own AWS
 // credentials. There is one, named "default", and it cannot be edited.
 // +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=credbroker
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move-hierarchy="
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name == 'default'`,message=`there is only one controller identity: name it default`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type AWSClusterControllerIdentity struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// +kubebuilder:validation:XValidation:rule=`self == oldSelf`,message=`the controller identity cannot be edited: delete it and create it again`
 	Spec AWSClusterControllerIdentitySpec `json:"spec"`
 	// +optional
 	Status Status `json:"status,omitzero"`

@@ -4,6 +4,16 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // AWSClusterRoleIdentity is an IAM role, assumed with another identity.
 // +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=credbroker
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move-hierarchy="
+// +kubebuilder:printcolumn:name=Role,type=string,JSONPath=`.spec.roleARN`
+// +kubebuilder:printcolumn:name=Source,type=string,JSONPath=`.spec.sourceIdentityRef.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type AWSClusterRoleIdentity struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -23,6 +33,7 @@ type AWSClusterRoleIdentityList struct {
 }
 
 // AWSClusterRoleIdentitySpec holds the parameters of sts:AssumeRole.
+// +kubebuilder:pruning:PreserveUnknownFields
 type AWSClusterRoleIdentitySpec struct {
 	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
 	// Every source up the chain must admit the namespace too.
@@ -34,6 +45,8 @@ type AWSClusterRoleIdentitySpec struct {
 
 	// ExternalID is the value that the role's trust policy expects.
 	// +optional
+	// +kubebuilder:validation:MaxLength=1224
+	// +kubebuilder:validation:Pattern=`^[\w+=,.@:/-]{2,}$`
 	ExternalID string `json:"externalID,omitempty"`
 
 	// SourceIdentityRef is the cluster-scoped identity that assumes the role. It
@@ -43,46 +56,65 @@ type AWSClusterRoleIdentitySpec struct {
 
 	// Tags are session tags. The trust policy must allow sts:TagSession.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=50
+	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches(r'^[\pL\pZ\pN_.:/=+@-]{1,128}$') && !k.matches('^(?i)aws:'))`,message=`a key is 1 to 128 letters, digits, spaces or _.:/=+@-, and does not start with aws:`
 	Tags map[string]string `json:"tags,omitempty"`
 
 	// TransitiveTags are the keys of the tags that pass on down a chain.
 	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=128
 	TransitiveTags []string `json:"transitiveTags,omitempty"`
 
 	// SourceIdentity is recorded in CloudTrail. The trust policy must allow
 	// sts:SetSourceIdentity.
 	// +optional
+	// +kubebuilder:validation:Pattern=`^[\w+=,.@-]{2,64}$`
 	SourceIdentity string `json:"sourceIdentity,omitempty"`
 }
 
 // AWSRoleSpec holds the parameters that every way of assuming a role shares.
 type AWSRoleSpec struct {
 	// RoleARN is the role to assume.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^arn:aws(-cn|-us-gov|-eusc|-iso|-iso-[bef])?:iam::\d{12}:role/([!-~]{1,510}/)?[\w+=,.@-]{1,64}$')`,message=`write arn:aws:iam::ACCOUNT:role/NAME, with a 12-digit account`
 	RoleARN string `json:"roleARN"`
 
 	// SessionName defaults to "credbroker-" and the identity's name, cut to fit.
 	// +optional
+	// +kubebuilder:validation:Pattern=`^[\w+=,.@-]{2,64}$`
 	SessionName string `json:"sessionName,omitempty"`
 
 	// DurationSeconds is a session's life, from 900 to 43200. It defaults to 3600,
 	// which is also the most that STS allows when the source is itself a role.
 	// +optional
+	// +kubebuilder:validation:Minimum=900
+	// +kubebuilder:validation:Maximum=43200
 	DurationSeconds int32 `json:"durationSeconds,omitempty"`
 
 	// InlinePolicy is a JSON policy that narrows the session.
 	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
 	InlinePolicy string `json:"inlinePolicy,omitempty"`
 
 	// PolicyARNs are managed policies that narrow the session.
 	// +optional
+	// +kubebuilder:validation:MaxItems=10
+	// +kubebuilder:validation:items:MaxLength=2048
+	// +kubebuilder:validation:items:Pattern=`^arn:[a-z-]+:iam::(aws|\d{12}):policy/[!-~]+$`
 	PolicyARNs []string `json:"policyARNs,omitempty"`
 }
 
 // AWSIdentityReference names an AWS identity.
 type AWSIdentityReference struct {
 	// Kind is the identity's kind.
+	// +kubebuilder:validation:Enum=AWSClusterControllerIdentity;AWSClusterStaticIdentity;AWSClusterRoleIdentity
 	Kind string `json:"kind"`
 
 	// Name is the identity's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	Name string `json:"name"`
 }

@@ -5,6 +5,14 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // CallerGrant lets callers ask the broker for tokens. Nothing is allowed until a
 // grant allows it, and one grant must cover the whole request.
 // +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=credbroker
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:printcolumn:name=Callers,type=string,JSONPath=`.spec.callers`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type CallerGrant struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -24,10 +32,13 @@ type CallerGrantList struct {
 }
 
 // CallerGrantSpec says who may ask for what.
+// +kubebuilder:pruning:PreserveUnknownFields
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
 	// "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
 	// path segment, equal to the target's namespace.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:items:Pattern=`^([!-)+-z|~]+|[!-)+-z|~]+://[!-)+-z|~]*/\{namespace\}(/[!-)+-z|~]*)?)$`
 	Callers []string `json:"callers"`
 
 	// Namespaces are those that the callers may act for. Empty means none.
@@ -49,6 +60,8 @@ type CallerGrantSpec struct {
 }
 
 // GrantedNamespaces is every namespace, or the union of a list and a selector.
+// +kubebuilder:validation:XValidation:rule=`!(has(self.all) && self.all && has(self.list) && size(self.list) > 0)`,message=`all cannot be combined with list: remove one`
+// +kubebuilder:pruning:PreserveUnknownFields
 type GrantedNamespaces struct {
 	// All covers every namespace. It cannot be combined with list or selector.
 	// +optional
@@ -56,10 +69,15 @@ type GrantedNamespaces struct {
 
 	// List names namespaces.
 	// +optional
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	List []string `json:"list,omitempty"`
 
-	// Selector matches namespaces by label. An empty selector matches none.
+	// Selector matches namespaces by label, with matchLabels and matchExpressions.
+	// An empty selector matches none.
 	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 
@@ -72,6 +90,8 @@ type AzureGrant struct {
 	// Scopes are allowed besides Azure Resource Manager's, such as
 	// "https://vault.azure.net/.default".
 	// +optional
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^[!-)+-~]+$`
 	Scopes []string `json:"scopes,omitempty"`
 }
 
@@ -81,5 +101,6 @@ type AWSGrant struct {
 	// A source is static keys, the controller identity, or a role that another
 	// identity starts from: whoever holds it can assume every role behind it.
 	// +optional
+	// +kubebuilder:validation:items:Pattern=`^(\*|AWSCluster(Controller|Static|Role)Identity/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$`
 	AllowSources []string `json:"allowSources,omitempty"`
 }

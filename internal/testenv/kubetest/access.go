@@ -1,0 +1,83 @@
+package kubetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// User returns the configuration of a user, who may do only what RBAC allows.
+func (c *Cluster) User(t testing.TB, name string, groups ...string) *rest.Config {
+	t.Helper()
+	user, err := c.env.AddUser(envtest.User{Name: name, Groups: groups}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return user.Config()
+}
+
+// ServiceAccount returns a configuration with a real token of a ServiceAccount,
+// which it creates if need be.
+func (c *Cluster) ServiceAccount(t testing.TB, namespace, name string) *rest.Config {
+	t.Helper()
+	config := rest.AnonymousClientConfig(c.Config)
+	config.BearerToken = c.Token(t, namespace, name)
+	return config
+}
+
+// Token returns a token of a ServiceAccount, which it creates if need be. With no
+// audiences the token is for the API server.
+func (c *Cluster) Token(t testing.TB, namespace, name string, audiences ...string) string {
+	t.Helper()
+	c.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %q, name: %q}}", namespace, name))
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: audiences}}
+	reply, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), name, request, metav1.CreateOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply.Status.Token
+}
+
+// Issuer returns the issuer of ServiceAccount tokens and its key set, as the API
+// server publishes them.
+func (c *Cluster) Issuer(t testing.TB) (url string, jwks []byte) {
+	t.Helper()
+	get := func(path string) []byte {
+		body, err := c.Clientset.RESTClient().Get().AbsPath(path).DoRaw(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return body
+	}
+	var discovery struct{ Issuer string }
+	if err := json.Unmarshal(get("/.well-known/openid-configuration"), &discovery); err != nil {
+		t.Fatal(err)
+	}
+	return discovery.Issuer, get("/openid/v1/jwks")
+}
+
+// Kubeconfig writes config to a file that lasts for the test, and returns its path.
+func Kubeconfig(t testing.TB, config *rest.Config) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	err := clientcmd.WriteToFile(clientcmdapi.Config{
+		CurrentContext: "test",
+		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"test": {
+			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData, Token: config.BearerToken,
+		}},
+	}, path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}

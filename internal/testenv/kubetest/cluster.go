@@ -1,0 +1,186 @@
+// Package kubetest runs a real kube-apiserver and etcd for tests: on loopback,
+// with RBAC, and with the CRDs of deploy/crds installed.
+//
+// Starting one takes seconds, so a package's tests share it and keep apart by
+// namespace:
+//
+//	func TestMain(m *testing.M) { kubetest.Main(m) }
+//
+//	func TestSomething(t *testing.T) {
+//		cluster := kubetest.Shared(t)
+//		namespace := cluster.Namespace(t, "team")
+//	}
+package kubetest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+// startTimeout is long because machines are shared.
+const startTimeout = 2 * time.Minute
+
+// Cluster is a running API server, with no controllers unless they are started.
+type Cluster struct {
+	// Config, Client and Clientset are the administrator's. Client has no cache,
+	// and knows the built-in types and ours.
+	Config    *rest.Config
+	Client    client.Client
+	Clientset *kubernetes.Clientset
+
+	env *envtest.Environment
+	dir string // holds the certificates, which must outlive a restart
+}
+
+var shared struct {
+	once    sync.Once
+	cluster *Cluster
+	err     error
+}
+
+// Main runs a package's tests, stops the shared cluster, and exits.
+func Main(m *testing.M) {
+	code := m.Run()
+	if shared.cluster != nil {
+		shared.cluster.stop()
+	}
+	os.Exit(code)
+}
+
+// Shared returns the package's cluster, which the first call starts. The package's
+// TestMain must call Main.
+func Shared(t testing.TB) *Cluster {
+	t.Helper()
+	apiServer, etcd := program(t, "kube-apiserver"), program(t, "etcd")
+	shared.once.Do(func() { shared.cluster, shared.err = start(apiServer, etcd) })
+	if shared.err != nil {
+		t.Fatal(shared.err)
+	}
+	return shared.cluster
+}
+
+// Start returns a cluster that lasts for one test.
+func Start(t testing.TB) *Cluster {
+	t.Helper()
+	c, err := start(program(t, "kube-apiserver"), program(t, "etcd"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.stop)
+	return c
+}
+
+func program(t testing.TB, name string) string {
+	t.Helper()
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path
+		}
+	}
+	return testenv.Program(t, name)
+}
+
+func start(apiServerPath, etcdPath string) (*Cluster, error) {
+	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+	ctrllog.SetLogger(logr.Discard())
+	dir, err := os.MkdirTemp("", "kubetest")
+	if err != nil {
+		return nil, err
+	}
+	apiServer := &envtest.APIServer{Path: apiServerPath, CertDir: dir}
+	apiServer.Address = "127.0.0.1"
+	apiServer.Configure().
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none").
+		// Otherwise open watches hold up a stop for a minute.
+		Set("shutdown-watch-termination-grace-period", "1s").
+		Set("shutdown-send-retry-after", "true")
+	c := &Cluster{dir: dir, env: &envtest.Environment{
+		ControlPlane:             envtest.ControlPlane{APIServer: apiServer, Etcd: &envtest.Etcd{Path: etcdPath}},
+		UseExistingCluster:       new(false),
+		CRDDirectoryPaths:        []string{testenv.Path("deploy", "crds")},
+		ErrorIfCRDPathMissing:    true,
+		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: startTimeout},
+		ControlPlaneStartTimeout: startTimeout,
+		ControlPlaneStopTimeout:  15 * time.Second,
+	}}
+	if err := c.connect(); err != nil {
+		c.stop()
+		return nil, fmt.Errorf("starting the API server: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) connect() (err error) {
+	if c.Config, err = c.env.Start(); err != nil {
+		return err
+	}
+	types := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
+		return err
+	}
+	if c.Client, err = client.New(c.Config, client.Options{Scheme: types}); err != nil {
+		return err
+	}
+	c.Clientset, err = kubernetes.NewForConfig(c.Config)
+	return err
+}
+
+func (c *Cluster) stop() {
+	_ = c.env.Stop() // What does not stop in time is killed.
+	_ = os.RemoveAll(c.dir)
+}
+
+// StopAPIServer stops the API server and leaves etcd running.
+func (c *Cluster) StopAPIServer() {
+	_ = c.env.ControlPlane.APIServer.Stop() // If it does not stop in time it is killed.
+}
+
+// StartAPIServer brings back a stopped API server, with the same address, keys
+// and objects.
+func (c *Cluster) StartAPIServer(t testing.TB) {
+	t.Helper()
+	if err := c.env.ControlPlane.APIServer.Start(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// StartControllers runs kube-controller-manager until the test ends, with just
+// what finishes deleting namespaces and dependents, and makes each namespace's
+// default ServiceAccount.
+func (c *Cluster) StartControllers(t testing.TB) {
+	t.Helper()
+	testenv.Start(t, nil, program(t, "kube-controller-manager"),
+		"--kubeconfig="+Kubeconfig(t, c.Config),
+		"--controllers=namespace-controller,garbage-collector-controller,serviceaccount-controller",
+		"--leader-elect=false",
+		"--secure-port=0",
+	).Await(t, `Caches are synced.*namespace`)
+}
+
+// InstallCRDs installs the CRDs in files or folders, and waits until they are served.
+func (c *Cluster) InstallCRDs(t testing.TB, paths ...string) {
+	t.Helper()
+	options := envtest.CRDInstallOptions{Paths: paths, ErrorIfPathMissing: true, MaxTime: startTimeout}
+	if _, err := envtest.InstallCRDs(c.Config, options); err != nil {
+		t.Fatal(err)
+	}
+}
