@@ -157,15 +157,15 @@ func shapeOf(value any) string {
 
 func suggestField(key string, known []string) string {
 	for _, name := range known {
-		if isNear(strings.ToLower(key), strings.ToLower(name)) {
+		if IsNear(strings.ToLower(key), strings.ToLower(name)) {
 			return "did you mean " + name + "?"
 		}
 	}
 	return "remove it, or use one of " + strings.Join(known, ", ")
 }
 
-// isNear reports whether a could be a slip of the fingers for b.
-func isNear(a, b string) bool {
+// IsNear reports whether a could be a slip of the fingers for b.
+func IsNear(a, b string) bool {
 	const slips = 2
 	return len(a) <= len(b)+slips && levenshtein.ComputeDistance(a, b) <= slips
 }

@@ -28,9 +28,12 @@ type Grant struct {
 	AllowSources []string
 }
 
-// AllowsSource reports whether the source identity called name may be handed out.
-func (g *Grant) AllowsSource(name string) bool {
-	return slices.Contains(g.AllowSources, name) || slices.Contains(g.AllowSources, "*")
+// AllowsSource reports whether an identity may be handed out though it is a source.
+func (g *Grant) AllowsSource(identity Key) bool {
+	return slices.ContainsFunc(g.AllowSources, func(source string) bool {
+		kind, name, _ := strings.Cut(source, "/")
+		return source == "*" || identity == Key{Kind: kind, Name: name}
+	})
 }
 
 // Names reports whether one of the grant's callers is caller, for any namespace.

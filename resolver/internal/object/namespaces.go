@@ -20,10 +20,16 @@ type Namespaces struct {
 // Has reports whether the namespace called name is in the set. Its object may be
 // nil, and is needed only if NeedsLabels.
 func (n *Namespaces) Has(name string, namespace *Object) bool {
-	if _, listed := slices.BinarySearch(n.list, name); listed || n.all {
+	if n.all || n.Lists(name) {
 		return true
 	}
 	return n.selector != nil && namespace != nil && len(namespace.Problems) == 0 && n.selector.Matches(namespace.Labels)
+}
+
+// Lists reports whether the set has the namespace by name.
+func (n *Namespaces) Lists(name string) bool {
+	_, listed := slices.BinarySearch(n.list, name)
+	return listed
 }
 
 // NeedsLabels reports whether the set has a selector.

@@ -68,7 +68,7 @@ func (s *Secret) AsStaticKeys() (*plan.StaticKeys, Problems) {
 // HasAzureIDs reports whether the Secret has the keys that every Azure credential
 // has, and so is probably meant as one.
 func (s *Secret) HasAzureIDs() bool {
-	return s.has(keySubscriptionID) && s.has(keyClientID)
+	return s.has(keySubscriptionID) && s.has(KeyClientID)
 }
 
 func (s *Secret) has(key string) bool {

@@ -47,7 +47,7 @@ func parseStaticKeys(s *Secret, problems *Problems) *plan.StaticKeys {
 // hintAt points out a key that was probably meant to be want.
 func (s *Secret) hintAt(want string) string {
 	for _, key := range s.keys {
-		if !s.has(key) && isNear(strings.TrimPrefix(foldKey(key), "AWS"), foldKey(want)) {
+		if !s.has(key) && IsNear(strings.TrimPrefix(foldKey(key), "AWS"), foldKey(want)) {
 			return ", or rename " + FieldPath("", key)
 		}
 	}

@@ -14,12 +14,12 @@ import (
 const (
 	keySubscriptionID      = "AZURE_SUBSCRIPTION_ID"
 	keyTenantID            = "AZURE_TENANT_ID"
-	keyClientID            = "AZURE_CLIENT_ID"
 	keyClientSecret        = "AZURE_CLIENT_SECRET"
 	keyCertificate         = "AZURE_CLIENT_CERTIFICATE"
 	keyCertificatePassword = "AZURE_CLIENT_CERTIFICATE_PASSWORD"
 	keyUseWorkloadIdentity = "USE_WORKLOAD_IDENTITY_AUTH"
 
+	KeyClientID          = "AZURE_CLIENT_ID"
 	KeyAuthMode          = "AUTH_MODE"
 	KeyServiceAccount    = "AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT"
 	KeyAdditionalTenants = "AZURE_ADDITIONAL_TENANTS"
@@ -29,7 +29,7 @@ const (
 )
 
 var azureKeys = []string{
-	keySubscriptionID, keyTenantID, keyClientID, keyClientSecret, keyCertificate, keyCertificatePassword,
+	keySubscriptionID, keyTenantID, KeyClientID, keyClientSecret, keyCertificate, keyCertificatePassword,
 	keyUseWorkloadIdentity, KeyAuthMode, KeyServiceAccount, KeyAdditionalTenants,
 	KeyAuthorityHost, KeyARMEndpoint, KeyARMAudience,
 }
@@ -92,7 +92,7 @@ func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 // SubscriptionID means that there is no global credential.
 func parseGlobalSecret(s *Secret, problems *Problems) *AzureSecret {
 	if s.text(keySubscriptionID) == "" {
-		return &AzureSecret{ClientID: strings.ToLower(s.text(keyClientID))}
+		return &AzureSecret{ClientID: strings.ToLower(s.text(KeyClientID))}
 	}
 	c := parseAzureIDs(s, problems)
 	federated, err := strconv.ParseBool(s.text(keyUseWorkloadIdentity))
@@ -128,7 +128,7 @@ func parseAzureIDs(s *Secret, problems *Problems) *AzureSecret {
 	c := &AzureSecret{
 		SubscriptionID: id(keySubscriptionID, isGUID, guid),
 		TenantID:       id(keyTenantID, IsTenant, guid+", or the tenant's domain"),
-		ClientID:       id(keyClientID, isGUID, guid),
+		ClientID:       id(KeyClientID, isGUID, guid),
 		AuthorityHost:  s.text(KeyAuthorityHost),
 		ARMEndpoint:    s.text(KeyARMEndpoint),
 		ARMAudience:    s.text(KeyARMAudience),
@@ -178,7 +178,7 @@ func meantAzureKey(key string) string {
 	folded := foldKey(key)
 	bare := strings.TrimPrefix(strings.TrimPrefix(folded, "AZURE"), "ARM")
 	for _, known := range azureKeys {
-		if want := foldKey(known); isNear(folded, want) || bare == strings.TrimPrefix(want, "AZURE") {
+		if want := foldKey(known); IsNear(folded, want) || bare == strings.TrimPrefix(want, "AZURE") {
 			return known
 		}
 	}

@@ -1,0 +1,104 @@
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// FileError is a file that cannot be used at all. It quotes none of its values.
+type FileError struct {
+	File string
+	// Line is 0 if the fault is not on one line.
+	Line    int
+	Message string
+}
+
+func (e *FileError) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
+}
+
+func unreadable(path string, err error) *FileError {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &FileError{File: path, Message: "cannot be read: " + err.Error()}
+}
+
+// file is a manifest as the file system last showed it.
+type file struct {
+	path string
+	fs.FileInfo
+}
+
+func sameFiles(a, b []file) bool {
+	return slices.EqualFunc(a, b, func(a, b file) bool {
+		return a.path == b.path && os.SameFile(a.FileInfo, b.FileInfo) &&
+			a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+	})
+}
+
+// scan lists the manifests in paths, following symlinks. It passes over hidden
+// names, which is where editors keep their copies and a kubelet its versions.
+func scan(paths []string) ([]file, error) {
+	s := scanner{files: []file{}}
+	for _, path := range paths {
+		if err := s.visit(filepath.Clean(path), true); err != nil {
+			return nil, err
+		}
+	}
+	return s.files, nil
+}
+
+type scanner struct {
+	files   []file
+	folders []fs.FileInfo // those being visited, to end a loop of symlinks
+}
+
+func (s *scanner) visit(path string, named bool) error {
+	isManifest := named || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		// A dangling link may be a folder of credentials that is not mounted.
+		if isManifest || filepath.Ext(path) == "" {
+			return unreadable(path, err)
+		}
+	case info.IsDir():
+		return s.visitFolder(path, info)
+	case isManifest && !named && !info.Mode().IsRegular():
+		return &FileError{File: path, Message: "is not a regular file"}
+	case isManifest:
+		s.files = append(s.files, file{path, info})
+	}
+	return nil
+}
+
+func (s *scanner) visitFolder(path string, info fs.FileInfo) error {
+	if slices.ContainsFunc(s.folders, func(above fs.FileInfo) bool { return os.SameFile(above, info) }) {
+		return nil
+	}
+	s.folders = append(s.folders, info)
+	defer func() { s.folders = s.folders[:len(s.folders)-1] }()
+
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return unreadable(path, err)
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		if err := s.visit(filepath.Join(path, entry.Name()), false); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+// Package resolver decides which cloud identity a request may use.
+//
+// A decision is a pure function of the caller, the request and a Reader's objects:
+// it calls no cloud and remembers nothing. Only certain absence moves on to a
+// broader credential. Anything broken, unreadable or unknown is a refusal.
+package resolver
+
+import (
+	"context"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+// Resolver applies a Config to a Reader's objects. It is safe for concurrent use.
+type Resolver struct {
+	reader Reader
+	config Config
+
+	// Derived from config.
+	globalSecret object.Key
+	armScope     string
+	armResources []string
+}
+
+// New returns a Resolver, or an error that names what is wrong with config.
+func New(reader Reader, config Config) (*Resolver, error) {
+	config, err := config.complete()
+	if err != nil {
+		return nil, err
+	}
+	return &Resolver{
+		reader: reader, config: config, globalSecret: config.globalSecret(),
+		armScope: config.AzureCloud.armScope(), armResources: config.AzureCloud.armResources(),
+	}, nil
+}
+
+// Reader returns the Reader that r decides from.
+func (r *Resolver) Reader() Reader { return r.reader }
+
+// Config returns r's Config, with its defaults filled in.
+func (r *Resolver) Config() Config { return r.config }
+
+// Resolve returns the plan for caller's request, or a refusal.
+func (r *Resolver) Resolve(ctx context.Context, caller string, req *Request) (*plan.Plan, error) {
+	view, err := r.reader.View(ctx, req.consistent)
+	if err != nil {
+		return nil, err
+	}
+	w := walk{Resolver: r, ctx: ctx, view: view, req: req}
+	return w.decide(caller, false)
+}
+
+// Explain is Resolve, with the steps that it took. With asCaller it decides for
+// that caller, if caller's own grant allows.
+func (r *Resolver) Explain(ctx context.Context, caller, asCaller string, req *Request) ([]*brokerv1.Step, *plan.Plan, error) {
+	if len(asCaller) > maxObjectName || !object.IsPrintable(asCaller) {
+		return nil, nil, invalid("as_caller", "is %.100q, not a caller's name", asCaller)
+	}
+	view, err := r.reader.View(ctx, req.consistent)
+	if err != nil {
+		return nil, nil, err
+	}
+	w := walk{Resolver: r, ctx: ctx, view: view, req: req, tracing: true}
+	var p *plan.Plan
+	if asCaller == "" {
+		p, err = w.decide(caller, true)
+	} else if err = w.mayExplainOthers(caller); err == nil {
+		p, err = w.decide(asCaller, false)
+	}
+	if err != nil {
+		failure := refusal.From(err)
+		w.note(brokerv1.Outcome_OUTCOME_FAILED, failure.Object, failure.Message)
+	}
+	return w.steps, p, err
+}
+
+// GrantsOf returns the names of the valid grants that name caller, sorted.
+func (r *Resolver) GrantsOf(ctx context.Context, caller string) ([]string, error) {
+	view, err := r.reader.View(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := view.List(ctx, v1alpha1.KindCallerGrant)
+	var names []string
+	for _, o := range grants {
+		if o.Grant != nil && o.Grant.Names(caller) {
+			names = append(names, o.Key.Name)
+		}
+	}
+	return names, err
+}
+
+// Watch resolves requests, and tells when the last answer may have changed.
+type Watch struct {
+	resolver *Resolver
+	watch    *object.Watch
+}
+
+// Watch returns a Watch for one goroutine, which must Close it.
+func (r *Resolver) Watch() *Watch { return &Watch{r, r.reader.Watchers().New()} }
+
+// Resolve is Resolver.Resolve, and follows the objects that it reads.
+func (w *Watch) Resolve(ctx context.Context, caller string, req *Request) (*plan.Plan, error) {
+	view, err := w.view(ctx, req.consistent)
+	if err != nil {
+		return nil, err
+	}
+	walk := walk{Resolver: w.resolver, ctx: ctx, view: view, req: req}
+	return walk.decide(caller, false)
+}
+
+func (w *Watch) view(ctx context.Context, consistent bool) (object.View, error) {
+	view, err := w.resolver.reader.View(ctx, consistent)
+	if err != nil {
+		return nil, err
+	}
+	return w.watch.Track(view), nil
+}
+
+// Changed receives once an object that was last read may have changed.
+func (w *Watch) Changed() <-chan struct{} { return w.watch.Changed() }
+
+// Close ends the watch.
+func (w *Watch) Close() { w.watch.Close() }

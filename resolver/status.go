@@ -1,0 +1,81 @@
+package resolver
+
+import (
+	"context"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+// Status says whether a grant or an AWS identity works, for whoever it admits.
+type Status struct {
+	Kind, Namespace, Name string
+	// Generation is the metadata.generation that was judged.
+	Generation int64
+	// Reason and Message are empty if it works.
+	Reason  brokerv1.Reason
+	Message string
+}
+
+// Statuses judges every grant and AWS identity, CAPA's included.
+func (r *Resolver) Statuses(ctx context.Context) ([]Status, error) {
+	view, err := r.reader.View(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return r.statuses(ctx, view)
+}
+
+// Statuses is Resolver.Statuses, and follows every object.
+func (w *Watch) Statuses(ctx context.Context) ([]Status, error) {
+	view, err := w.view(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return w.resolver.statuses(ctx, view)
+}
+
+func (r *Resolver) statuses(ctx context.Context, view object.View) ([]Status, error) {
+	var statuses []Status
+	for _, kind := range r.reader.Kinds().Resources() {
+		objects, err := view.List(ctx, kind.Kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range objects {
+			status := Status{Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name, Generation: o.Generation}
+			w := walk{Resolver: r, ctx: ctx, view: view}
+			if err := w.judge(o); err != nil {
+				failure := refusal.From(err)
+				status.Reason, status.Message = failure.Reason, failure.Message
+			}
+			statuses = append(statuses, status)
+		}
+	}
+	return statuses, nil
+}
+
+// judge makes the checks of an object that do not depend on a request.
+func (w *walk) judge(o *object.Object) error {
+	switch {
+	case o.Identity != nil:
+		chain, err := w.followSources([]*object.Object{o})
+		if err == nil {
+			_, err = w.link(chain)
+		}
+		return err
+	case o.Secret != nil && w.isAzureCredential(o):
+		_, _, err := w.readAzureSecret(o)
+		return err
+	}
+	return wellFormed(o, o.Problems)
+}
+
+// isAzureCredential guesses, since only a request can name a Secret for certain.
+func (w *walk) isAzureCredential(o *object.Object) bool {
+	if o.Key == w.globalSecret {
+		return !isBlankGlobal(o)
+	}
+	return o.Key.Name == namespaceSecretName || o.Secret.HasAzureIDs()
+}
