@@ -1,0 +1,100 @@
+// Package azurecred puts a client of the Azure SDK on the broker.
+package azurecred
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+)
+
+// Credential is the azcore.TokenCredential of one target. It keeps each token
+// until its RefreshAt, and is safe for concurrent use.
+type Credential struct {
+	broker *client.Client
+	target *brokerv1.Target
+
+	mu     sync.Mutex // guards tokens
+	tokens map[string]*client.Token
+}
+
+// New returns the credential of an Azure target. It calls nothing, so it is
+// cheap to make one for each reconcile.
+func New(broker *client.Client, target *brokerv1.Target) *Credential {
+	return &Credential{broker: broker, target: proto.CloneOf(target), tokens: map[string]*client.Token{}}
+}
+
+// GetToken implements azcore.TokenCredential. The broker's errors are
+// *client.Error.
+//
+// ExpiresOn is the token's RefreshAt, not its end: the SDK ignores a failed
+// refresh until ExpiresOn, and would go on using a token that was refused.
+func (c *Credential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	if c.target.GetAzure() == nil {
+		return azcore.AccessToken{}, errors.New("azurecred: the target is not an Azure target")
+	}
+	key := fmt.Sprintf("%q %q %t", options.Scopes, options.TenantID, options.EnableCAE)
+	if kept, ok := c.kept(key, options.Claims != ""); ok {
+		return accessToken(kept), nil
+	}
+	token, err := c.broker.Token(ctx, c.target, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{
+		Scopes:    options.Scopes,
+		TenantId:  options.TenantID,
+		EnableCae: options.EnableCAE,
+		Claims:    options.Claims,
+	}})
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		if failure, ok := errors.AsType[*client.Error](err); ok && failure.Refused() {
+			clear(c.tokens)
+		}
+		return azcore.AccessToken{}, err
+	}
+	c.tokens[key] = token
+	return accessToken(token), nil
+}
+
+func accessToken(token *client.Token) azcore.AccessToken {
+	return azcore.AccessToken{Token: token.Reveal().GetAzure().GetAccessToken(), ExpiresOn: token.RefreshAt, RefreshOn: token.RefreshAt}
+}
+
+// kept returns the token for key, unless it is due or Azure has challenged it.
+func (c *Credential) kept(key string, challenged bool) (*client.Token, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(c.tokens, func(k string, token *client.Token) bool {
+		return !now.Before(token.RefreshAt) || (challenged && k == key)
+	})
+	token, ok := c.tokens[key]
+	return token, ok
+}
+
+// ClientOptions points an ARM client at the cloud in a reply of
+// client.ClientConfig, with the credential's additional tenants as auxiliary
+// tenants. Given an AWS reply, they make the SDK's constructors fail.
+func ClientOptions(config *brokerv1.GetClientConfigResponse) *arm.ClientOptions {
+	azure := config.GetAzure()
+	return &arm.ClientOptions{
+		AuxiliaryTenants: azure.GetAdditionalTenants(),
+		ClientOptions: policy.ClientOptions{Cloud: cloud.Configuration{
+			ActiveDirectoryAuthorityHost: azure.GetAuthorityHost(),
+			Services: map[cloud.ServiceName]cloud.ServiceConfiguration{
+				cloud.ResourceManager: {Endpoint: azure.GetArmEndpoint(), Audience: azure.GetArmAudience()},
+			},
+		}},
+	}
+}

@@ -1,0 +1,85 @@
+package client
+
+import (
+	"errors"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+)
+
+// Error is the type of every error from a call to the broker. If the call's
+// context ended first, it describes the last failure and wraps the context's
+// error. After Close it wraps net.ErrClosed.
+type Error struct {
+	// Code is the gRPC status code.
+	Code codes.Code
+	// Reason is what to match on. It is empty if the broker did not answer.
+	Reason brokerv1.Reason
+	// Message is for people, and may change.
+	Message string
+	// RetryAfter is how long the broker asked the caller to wait, or zero.
+	RetryAfter time.Duration
+
+	stopped error // why the caller's side gave up, if it did
+}
+
+func (e *Error) Error() string {
+	if e.Reason == "" {
+		return "no answer from the broker: " + e.Message
+	}
+	return string(e.Reason) + ": " + e.Message
+}
+
+// Unwrap returns the context's error or net.ErrClosed, if either ended the call.
+func (e *Error) Unwrap() error { return e.stopped }
+
+// Refused reports whether the broker said no, so that tokens from before must no
+// longer be used. Any other failure is passing.
+func (e *Error) Refused() bool {
+	switch e.Code {
+	case codes.Unavailable, codes.ResourceExhausted, codes.Internal:
+		return false
+	case codes.DeadlineExceeded, codes.Canceled:
+		return e.Reason != "" // Without a reason these come from this end.
+	default:
+		return true
+	}
+}
+
+// GRPCStatus lets status.Code read the error.
+func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }
+
+// final reports whether another attempt is pointless.
+func (e *Error) final() bool { return e.stopped != nil || e.Refused() }
+
+// brokerDown reports whether the failure says nothing about this request: no
+// replica was there to consider it.
+func (e *Error) brokerDown() bool {
+	if e.Reason == "" {
+		return e.Code != codes.Internal && e.Code != codes.ResourceExhausted
+	}
+	return e.Reason == brokerv1.ReasonShuttingDown || e.Reason == brokerv1.ReasonNotSynced
+}
+
+func newError(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	st := status.Convert(err)
+	e := &Error{Code: st.Code(), Message: st.Message()}
+	for _, detail := range st.Details() {
+		switch detail := detail.(type) {
+		case *errdetails.ErrorInfo:
+			if detail.GetDomain() == brokerv1.ErrorDomain {
+				e.Reason = brokerv1.Reason(detail.GetReason())
+			}
+		case *errdetails.RetryInfo:
+			e.RetryAfter = max(0, detail.GetRetryDelay().AsDuration())
+		}
+	}
+	return e
+}

@@ -1,0 +1,159 @@
+package client_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
+)
+
+// holding runs test in virtual time, with a client that has had the token "first".
+func holding(t *testing.T, name string, test func(*testing.T, *scripted.Broker, *client.Client)) {
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			broker, c := scripted.Start(t, first)
+			wantToken(t, c, "first")
+			test(t, broker, c)
+		})
+	})
+}
+
+func TestTheLastTokenStandsInPromptlyUntilItNearlyExpires(t *testing.T) {
+	for name, outage := range map[string]func(*scripted.Broker){
+		"killed":        (*scripted.Broker).Kill,
+		"stalled":       func(b *scripted.Broker) { b.Script(scripted.Hang) },
+		"shutting down": func(b *scripted.Broker) { b.Script(scripted.Fail(brokerv1.ReasonShuttingDown, 0)) },
+		"rate limited":  func(b *scripted.Broker) { b.Script(scripted.Fail(brokerv1.ReasonRateLimited, 0)) },
+		"internal":      func(b *scripted.Broker) { b.Script(scripted.Fail(brokerv1.ReasonInternal, 0)) },
+	} {
+		holding(t, name, func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+			outage(broker)
+			time.Sleep(58 * time.Minute)
+			asked := time.Now()
+			token := wantToken(t, c, "first")
+			if waited := time.Since(asked); waited > 2*time.Second || !token.RefreshAt.After(time.Now()) {
+				t.Errorf("waited %v for a token to refresh at %v", waited, token.RefreshAt)
+			}
+
+			hurried, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			defer cancel()
+			if _, err := c.Token(hurried, teamA, nil); err != nil || hurried.Err() != nil {
+				t.Errorf("with a short deadline: %v, and the context: %v", err, hurried.Err())
+			}
+
+			time.Sleep(time.Minute + time.Second)
+			_ = wantError(t, c, teamA, nil)
+		})
+	}
+}
+
+func TestAHeldTokenNeverHidesAnAnswer(t *testing.T) {
+	holding(t, "new token", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Script(second)
+		wantToken(t, c, "second")
+	})
+	holding(t, "after RetryInfo has passed", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Script(scripted.Fail(brokerv1.ReasonRateLimited, 20*time.Second), second)
+		wantToken(t, c, "first")
+		time.Sleep(19 * time.Second)
+		wantToken(t, c, "first")
+		time.Sleep(time.Second)
+		wantToken(t, c, "second")
+	})
+}
+
+func TestARefusalFromAnyCallDropsTheTargetsTokens(t *testing.T) {
+	otherObject := proto.CloneOf(teamA)
+	otherObject.Object, otherObject.ConsistentRead = "KeyVault/other", true
+	for name, call := range map[string]func(context.Context, *client.Client) error{
+		"Token": func(ctx context.Context, c *client.Client) error { _, err := c.Token(ctx, teamA, nil); return err },
+		"another object": func(ctx context.Context, c *client.Client) error {
+			_, err := c.Token(ctx, otherObject, nil)
+			return err
+		},
+		"ClientConfig": func(ctx context.Context, c *client.Client) error { _, err := c.ClientConfig(ctx, teamA); return err },
+		"Watch": func(ctx context.Context, c *client.Client) (err error) {
+			for _, err = range c.Watch(ctx, teamA, nil) {
+				continue
+			}
+			return err
+		},
+	} {
+		holding(t, name, func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+			broker.Script(refusal)
+			if call(t.Context(), c) == nil {
+				t.Fatal("not refused")
+			}
+			broker.Kill()
+			_ = wantError(t, c, teamA, nil)
+		})
+	}
+	holding(t, "but not another tenant's", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Script(refusal)
+		_ = wantError(t, c, scripted.Azure("team-b"), nil)
+		broker.Kill()
+		wantToken(t, c, "first")
+	})
+}
+
+func TestAReplyThatARefusalOvertookIsNotKept(t *testing.T) {
+	holding(t, "", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		slow := func(ctx context.Context, target *brokerv1.Target) (*brokerv1.Token, error) {
+			time.Sleep(time.Second)
+			return second(ctx, target)
+		}
+		broker.Script(slow, refusal)
+		go func() { _, _ = c.Token(t.Context(), teamA, nil) }()
+		synctest.Wait()
+		_ = wantError(t, c, teamA, nil)
+		time.Sleep(2 * time.Second)
+		broker.Kill()
+		_ = wantError(t, c, teamA, nil)
+	})
+}
+
+func TestATokenStandsInOnlyForTheSameRequest(t *testing.T) {
+	holding(t, "", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		consistent, named := proto.CloneOf(teamA), proto.CloneOf(teamA)
+		consistent.ConsistentRead = true
+		named.GetAzure().CredentialFrom = proto.String("")
+		if _, err := c.Token(t.Context(), consistent, nil); err != nil {
+			t.Fatal(err)
+		}
+		broker.Kill()
+		for _, target := range []*brokerv1.Target{scripted.Azure("team-b"), scripted.AWS("team-a"), named, consistent, nil} {
+			_ = wantError(t, c, target, nil)
+		}
+		for _, azure := range []*brokerv1.AzureTokenOptions{{Scopes: []string{"other/.default"}}, {TenantId: "other"}, {EnableCae: true}} {
+			_ = wantError(t, c, teamA, &brokerv1.TokenOptions{Azure: azure})
+		}
+		wantToken(t, c, "first")
+	})
+}
+
+func TestATokenThatTheCloudRejectedNeverStandsInAgain(t *testing.T) {
+	for name, options := range map[string]*brokerv1.TokenOptions{
+		"fingerprint": {RejectedFingerprint: "first"},
+		"claims":      {Azure: &brokerv1.AzureTokenOptions{Claims: "{}"}},
+	} {
+		holding(t, name, func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+			broker.Kill()
+			_ = wantError(t, c, teamA, options)
+			_ = wantError(t, c, teamA, nil)
+		})
+		holding(t, name+", but its replacement does", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+			broker.Script(second)
+			if _, err := c.Token(t.Context(), teamA, options); err != nil {
+				t.Fatal(err)
+			}
+			broker.Kill()
+			wantToken(t, c, "second")
+		})
+	}
+}

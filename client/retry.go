@@ -1,0 +1,131 @@
+package client
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+)
+
+const (
+	// defaultTimeout bounds a call whose context has no deadline, so that a wrong
+	// address or CA ends in an error that says so.
+	defaultTimeout = time.Minute
+	// firstAttemptTimeout moves a call off a stalled replica before keepalive
+	// notices. It doubles each time, to leave room for a slow cloud. Nothing is
+	// lost: the broker finishes a fetch whose caller has left.
+	firstAttemptTimeout = 5 * time.Second
+	// patience is how long a call pauses, in all, for a broker that is up but
+	// cannot help. It is short, so that one tenant's trouble does not occupy a
+	// controller's workers.
+	patience = 5 * time.Second
+
+	firstPause, longestPause = 50 * time.Millisecond, 2 * time.Second
+)
+
+type call[T any] func(context.Context, brokerv1.BrokerServiceClient) (T, error)
+
+// retry makes a call until it succeeds, is refused, or is not worth repeating.
+// gRPC's own retries are no use here, because they ignore RetryInfo.
+func retry[T any](ctx context.Context, c *Client, do call[T]) (T, *Error) {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
+	}
+	deadline, _ := ctx.Deadline()
+	var (
+		pauses  backoff
+		paused  time.Duration
+		last    *Error
+		timeout = firstAttemptTimeout
+	)
+	for {
+		reply, err := attempt(ctx, c, timeout, do)
+		if err == nil || err.Refused() {
+			return reply, err
+		}
+		// "Connection refused" says more than the deadline that came after it.
+		if last == nil || (err.stopped == nil && err.Code != codes.DeadlineExceeded) {
+			last = err
+		}
+		if last.stopped = err.stopped; last.stopped != nil {
+			return reply, last
+		}
+		if err.Code == codes.DeadlineExceeded {
+			timeout = min(2*timeout, defaultTimeout)
+		}
+
+		pause := pauses.next(err.RetryAfter)
+		if !err.brokerDown() {
+			if paused += pause; paused > patience || pause > time.Until(deadline) {
+				return reply, err
+			}
+		}
+		c.log.DebugContext(ctx, "asking the broker again", "after", pause, "error", err)
+		if last.stopped = c.sleep(ctx, pause); last.stopped != nil {
+			return reply, last
+		}
+	}
+}
+
+// attempt makes a call once. A zero timeout means none.
+func attempt[T any](ctx context.Context, c *Client, timeout time.Duration, do call[T]) (T, *Error) {
+	limited := ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	conn := c.channel.current.Load()
+	reply, err := do(limited, conn.broker)
+	if err == nil {
+		return reply, nil
+	}
+	failure := newError(err)
+	switch {
+	case c.channel.isClosed():
+		failure = &Error{Code: codes.Canceled, Message: "the client is closed", stopped: net.ErrClosed}
+	case failure.Code == codes.Unauthenticated && c.channel.renew(conn):
+		return attempt(ctx, c, timeout, do)
+	case !failure.Refused():
+		failure.stopped = ctx.Err()
+	}
+	return reply, failure
+}
+
+// standInTimeout is how long to wait for the broker with a token in hand. It
+// leaves the caller time to use that token.
+func standInTimeout(ctx context.Context) time.Duration {
+	const most = 2 * time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		return max(time.Nanosecond, min(most, time.Until(deadline)/2))
+	}
+	return most
+}
+
+func (c *Client) sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.channel.closed:
+		return net.ErrClosed
+	}
+}
+
+// backoff yields growing pauses. The zero value is ready.
+type backoff struct{ step time.Duration }
+
+// next returns a pause of at least atLeast, with jitter so that callers who
+// failed together do not come back together.
+func (b *backoff) next(atLeast time.Duration) time.Duration {
+	b.step = min(max(2*b.step, firstPause), longestPause)
+	pause := max(b.step, min(atLeast, time.Hour))
+	return pause + rand.N(pause/4)
+}

@@ -1,0 +1,75 @@
+package client
+
+import (
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+)
+
+// longestRefresh holds the broker to its promise about refresh_at, whatever its
+// clock says.
+const longestRefresh = 5 * time.Minute
+
+// Token is a credential. It is safe to print, log and marshal: only Reveal gives
+// out the secret. Treat it as read-only.
+type Token struct {
+	// ExpiresAt is zero for static keys.
+	ExpiresAt time.Time
+	// RefreshAt is when to ask again, so that a revocation is noticed.
+	RefreshAt time.Time
+	// Fingerprint names the token in the audit log, and in rejected_fingerprint.
+	Fingerprint string
+	// Identity says whose token it is, and how it was chosen.
+	Identity *brokerv1.Identity
+
+	reveal func() *brokerv1.Token // a function, because no printer looks inside one
+}
+
+func newToken(target *brokerv1.Target, sent *brokerv1.Token) (*Token, error) {
+	complete := sent.GetAzure().GetAccessToken() != ""
+	if target.GetAws() != nil {
+		complete = sent.GetAws().GetAccessKeyId() != "" && sent.GetAws().GetSecretAccessKey() != ""
+	}
+	if !complete {
+		return nil, &Error{Code: codes.Internal, Reason: brokerv1.ReasonInternal, Message: "the reply holds no token for the target's cloud"}
+	}
+	token := &Token{
+		RefreshAt:   earlier(sent.GetRefreshAt().AsTime(), time.Now().Add(longestRefresh)),
+		Fingerprint: sent.GetFingerprint(),
+		Identity:    sent.GetIdentity(),
+		reveal:      func() *brokerv1.Token { return proto.CloneOf(sent) },
+	}
+	if sent.GetExpiresAt() != nil {
+		token.ExpiresAt = sent.GetExpiresAt().AsTime()
+		token.RefreshAt = earlier(token.RefreshAt, token.ExpiresAt)
+	}
+	return token, nil
+}
+
+// Reveal returns a copy of the message that the broker sent, with the secret.
+// That message prints all that it holds: do not log it.
+func (t *Token) Reveal() *brokerv1.Token {
+	if t == nil || t.reveal == nil {
+		return nil
+	}
+	return t.reveal()
+}
+
+// String returns the token's source and fingerprint.
+func (t *Token) String() string { return t.Identity.GetSource() + " " + t.Fingerprint }
+
+// LogValue implements slog.LogValuer.
+func (t *Token) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("source", t.Identity.GetSource()), slog.String("fingerprint", t.Fingerprint))
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

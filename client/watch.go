@@ -1,0 +1,87 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+)
+
+// Watch yields the target's token, and again whenever it changes. It outlasts
+// any outage by reconnecting, and then yields the current token, changed or not.
+// Meanwhile the last token is good until its ExpiresAt. options may be nil.
+//
+// Unless the loop is left, the last pair holds an error: a refusal, or the end of
+// ctx or of the client.
+func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *brokerv1.TokenOptions) iter.Seq2[*Token, error] {
+	return func(yield func(*Token, error) bool) {
+		request := &brokerv1.WatchTokenRequest{Target: target, Options: options}
+		var pauses backoff
+		deliver := func(token *Token) bool {
+			c.held.keep(c.held.slot(target, request.GetOptions()), token)
+			pauses, request = backoff{}, &brokerv1.WatchTokenRequest{Target: target, Options: lasting(options)}
+			return yield(token, nil)
+		}
+		for {
+			_, err := attempt(ctx, c, 0, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (struct{}, error) {
+				return struct{}{}, follow(ctx, broker, request, deliver)
+			})
+			if err == nil {
+				return
+			}
+			if !err.final() {
+				if firstInARow := pauses == (backoff{}); firstInARow {
+					c.log.InfoContext(ctx, "a watch broke, reconnecting", "namespace", target.GetNamespace(), "error", err)
+				}
+				err.stopped = c.sleep(ctx, pauses.next(err.RetryAfter))
+			}
+			if err.final() {
+				yield(nil, c.dropIfRefused(target, err))
+				return
+			}
+		}
+	}
+}
+
+// follow reads one stream. It returns nil only when deliver has had enough.
+func follow(ctx context.Context, broker brokerv1.BrokerServiceClient, request *brokerv1.WatchTokenRequest, deliver func(*Token) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := broker.WatchToken(ctx, request)
+	if err != nil {
+		return err
+	}
+	for {
+		reply, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return &Error{Code: codes.Unavailable, Message: "the stream ended"}
+		}
+		if err != nil {
+			return err
+		}
+		token, err := newToken(request.GetTarget(), reply.GetToken())
+		if err != nil || !deliver(token) {
+			return err
+		}
+	}
+}
+
+// lasting returns options without those that apply to one token only.
+func lasting(options *brokerv1.TokenOptions) *brokerv1.TokenOptions {
+	if options == nil {
+		return nil
+	}
+	options = proto.CloneOf(options)
+	options.RejectedFingerprint = ""
+	if azure := options.GetAzure(); azure != nil {
+		if azure.Claims = ""; proto.Size(azure) == 0 {
+			options.Azure = nil
+		}
+	}
+	return options
+}

@@ -1,0 +1,59 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
+)
+
+func TestAWatchOutlastsOutagesAndEndsOnARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, c := scripted.Start(t, first)
+		steps := []func(){
+			func() { broker.Script(second) },
+			func() { broker.Script(scripted.Fail(brokerv1.ReasonShuttingDown, 0), first) },
+			func() { broker.Kill(); time.AfterFunc(10*time.Minute, broker.Resume) },
+			func() { broker.Script(refusal) },
+		}
+		var seen []string
+		for token, err := range c.Watch(t.Context(), teamA, &brokerv1.TokenOptions{RejectedFingerprint: "old"}) {
+			if err != nil {
+				seen = append(seen, err.Error())
+				continue
+			}
+			seen = append(seen, token.Fingerprint)
+			steps[len(seen)-1]()
+		}
+		if want := []string{"first", "second", "first", "first", "CREDENTIAL_DISABLED: as scripted"}; !slices.Equal(seen, want) {
+			t.Errorf("got %q, want %q", seen, want)
+		}
+		requests := broker.Requests()
+		if requests[0].Options.GetRejectedFingerprint() != "old" || requests[len(requests)-1].Options.GetRejectedFingerprint() != "" {
+			t.Errorf("rejected_fingerprint is for the first token only, got %v", requests)
+		}
+	})
+}
+
+func TestAWatchEndsWithItsContextOrItsLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, c := scripted.Start(t, first)
+		for range c.Watch(t.Context(), teamA, nil) {
+			break
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var last error
+		for _, last = range c.Watch(ctx, teamA, nil) {
+			cancel()
+		}
+		if !errors.Is(last, context.Canceled) {
+			t.Errorf("got %v", last)
+		}
+	})
+}
