@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+)
+
+func init() { register(newExplainCommand) }
+
+func newExplainCommand() *cobra.Command {
+	var (
+		flags    callFlags
+		subject  targetFlags
+		shape    optionFlags
+		asCaller string
+	)
+	cmd := &cobra.Command{
+		Use:   "explain",
+		Short: "Show which identity a target gets, or why it gets none",
+		Long: `Show each check that the broker would make for a token, and the result. It calls
+no cloud and prints no secret. It exits with 1 if the request would be refused.`,
+		Example: `  # With CREDBROKER_BROKER, CREDBROKER_CA, CREDBROKER_CERT and CREDBROKER_KEY set:
+  credbroker explain --namespace team-a --azure --credential-from payments
+  credbroker explain --namespace team-a --aws --identity AWSClusterRoleIdentity/prod
+
+  # What would a controller get? This needs an explainOnly grant.
+  credbroker explain -n team-a --azure --as-caller spiffe://cluster.local/ns/platform/sa/controller`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := subject.target()
+			if err != nil {
+				return err
+			}
+			return flags.call(cmd.Context(), func(ctx context.Context, broker *client.Client) error {
+				reply, err := broker.Explain(ctx, &brokerv1.ExplainRequest{Target: target, Options: shape.options(), AsCaller: asCaller})
+				if err != nil {
+					return err
+				}
+				if err := flags.output.print(cmd.OutOrStdout(), reply, explanationText(reply)); err != nil {
+					return err
+				}
+				if reply.GetIdentity() == nil {
+					return errReported
+				}
+				return nil
+			})
+		},
+	}
+	flags.bind(cmd.Flags())
+	subject.bind(cmd.Flags())
+	shape.bind(cmd.Flags())
+	cmd.Flags().StringVar(&asCaller, "as-caller", "", "explain what the caller of this `name` would get")
+	return cmd
+}
+
+// Only what needs attention is in capitals.
+var outcomeMarks = map[brokerv1.Outcome]string{
+	brokerv1.Outcome_OUTCOME_PASSED:  "ok",
+	brokerv1.Outcome_OUTCOME_SKIPPED: "skip",
+	brokerv1.Outcome_OUTCOME_WARNING: "WARN",
+	brokerv1.Outcome_OUTCOME_FAILED:  "FAIL",
+}
+
+// explanationText puts the verdict first, and then the steps that led to it.
+func explanationText(reply *brokerv1.ExplainResponse) string {
+	refusal := reply.GetRefusal()
+	sections := []string{"REFUSED: " + printable(refusal.GetReason()) + "\n" + printable(refusal.GetMessage()) + "\n"}
+	if identity := reply.GetIdentity(); identity != nil {
+		sections[0] = "ALLOWED\n" + identityTable(identity).String()
+	}
+
+	var steps table
+	for _, step := range reply.GetSteps() {
+		detail := step.GetDetail()
+		if detail == refusal.GetMessage() && detail != "" {
+			detail = "see above"
+		}
+		steps.add("", cmp.Or(outcomeMarks[step.GetOutcome()], "?"), step.GetCheck(), step.GetObject(), detail)
+	}
+	if len(steps) > 0 {
+		sections = append(sections, steps.String())
+	}
+
+	if federation := reply.GetFederation(); federation != nil {
+		var trust table
+		trust.add("", "Issuer:", cmp.Or(federation.GetIssuer(), "the cluster's service account issuer"))
+		trust.add("", "Subject:", federation.GetSubject())
+		trust.add("", "Audience:", federation.GetAudience())
+		sections = append(sections, "The cloud must trust:\n"+trust.String())
+	}
+	return strings.Join(sections, "\n")
+}
