@@ -1,0 +1,34 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/credbroker/credbroker/internal/lease"
+)
+
+var containerCredentials = &protocol{
+	guardHeader: "Authorization",
+	wait:        1500 * time.Millisecond, // Python hangs up after 2 s, and would not see the reason.
+	reply:       awsReply,
+	errorBody: func(r *rejection) any {
+		return map[string]any{"Code": r.reason, "Message": r.Error()}
+	},
+}
+
+func awsReply(ctx context.Context, f *follower, _ *http.Request) (any, error) {
+	token, err := f.token(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys := token.Reveal().GetAws()
+	// Python and JavaScript need Token and Expiration even for static keys.
+	return map[string]any{
+		"AccessKeyId":     keys.GetAccessKeyId(),
+		"SecretAccessKey": keys.GetSecretAccessKey(),
+		"Token":           keys.GetSessionToken(),
+		"Expiration":      lease.AWS(token.ExpiresAt),
+		"AccountId":       token.Identity.GetAccountId(),
+	}, nil
+}

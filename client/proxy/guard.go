@@ -1,0 +1,67 @@
+package proxy
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// guard is the digest of the value that a request must present. It keeps out
+// whatever can be tricked into a GET on loopback but cannot read a file.
+type guard [sha256.Size]byte
+
+func newGuard(value string) guard { return sha256.Sum256([]byte(value)) }
+
+func (g guard) admits(values []string) bool {
+	if len(values) != 1 {
+		return false
+	}
+	presented := newGuard(values[0])
+	return subtle.ConstantTimeCompare(g[:], presented[:]) == 1
+}
+
+func loadGuard(path string, log *slog.Logger) (guard, error) {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := createGuardFile(path); err != nil {
+			return guard{}, fmt.Errorf("creating the auth token file %s: %w", path, err)
+		}
+		content, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return guard{}, fmt.Errorf("reading the auth token file: %w", err)
+	}
+	value := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	if value == "" || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return guard{}, fmt.Errorf("the auth token file %s must hold one line of printable ASCII: delete it to have one made", path)
+	}
+	if value != string(content) {
+		log.Warn("the auth token file has a line break, spaces or a byte order mark around its value: the proxy ignores them, but AWS SDKs that read the file will fail", "file", path)
+	}
+	return newGuard(value), nil
+}
+
+// createGuardFile makes the file appear whole, and never replaces one. Its group
+// may read it, because the application's container may run as another user.
+func createGuardFile(path string) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), ".auth-token-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.WriteString(rand.Text())
+	if err := errors.Join(err, temp.Chmod(0o640), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(temp.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+)
+
+// reasonNoBroker is the proxy's word for a broker that gave no reason.
+const reasonNoBroker brokerv1.Reason = "BROKER_UNAVAILABLE"
+
+// protocol is one cloud's way to ask for a token.
+type protocol struct {
+	guardHeader string
+	// wait is how long a request may wait for the broker.
+	wait      time.Duration
+	reply     func(context.Context, *follower, *http.Request) (any, error)
+	errorBody func(*rejection) any
+}
+
+// rejection is why a request gets no token.
+type rejection struct {
+	status     int
+	reason     brokerv1.Reason
+	message    string
+	retryAfter time.Duration
+}
+
+// Error leads with the reason, because SDKs bury it in text of their own.
+func (r *rejection) Error() string { return "credbroker: " + string(r.reason) + ": " + r.message }
+
+func invalid(status int, message string) *rejection {
+	return &rejection{status: status, reason: brokerv1.ReasonInvalidRequest, message: message}
+}
+
+type handler struct {
+	guard     guard
+	followers map[*protocol]*follower
+	log       *slog.Logger
+}
+
+func newHandler(broker *client.Client, guard guard, options Options) *handler {
+	h := &handler{guard: guard, followers: map[*protocol]*follower{}, log: options.Logger}
+	if options.Azure != nil {
+		h.followers[appService] = newFollower(broker, options.Azure, h.log.With("cloud", "azure"))
+	}
+	if options.AWS != nil {
+		h.followers[containerCredentials] = newFollower(broker, options.AWS, h.log.With("cloud", "aws"))
+	}
+	return h
+}
+
+func (h *handler) follow(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, f := range h.followers {
+		running.Go(func() { f.run(ctx) })
+	}
+	running.Wait()
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var p *protocol
+	switch strings.TrimSuffix(r.URL.Path, "/") {
+	case "/aws":
+		p = containerCredentials
+	case "/azure":
+		p = appService
+	default:
+		http.Error(w, "credbroker: the proxy serves /aws and /azure", http.StatusNotFound)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json") // The AWS SDKs accept no charset here.
+	w.Header().Set("Cache-Control", "no-store")
+	body, err := h.answer(p, r)
+	if err != nil {
+		rejected := asRejection(err)
+		h.log.Warn("request rejected", "path", r.URL.Path, "reason", rejected.reason, "detail", rejected.message)
+		if rejected.retryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(int((rejected.retryAfter+time.Second-1)/time.Second)))
+		}
+		w.WriteHeader(rejected.status)
+		body = p.errorBody(rejected)
+	}
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the SDK has hung up.
+}
+
+func (h *handler) answer(p *protocol, r *http.Request) (any, error) {
+	follower := h.followers[p]
+	switch {
+	case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+		// A web page whose own name resolves to loopback sends that name.
+		return nil, invalid(http.StatusForbidden, "the Host header must be localhost or a loopback address")
+	case !h.guard.admits(r.Header.Values(p.guardHeader)):
+		return nil, &rejection{
+			status: http.StatusUnauthorized, reason: brokerv1.ReasonUnauthenticated,
+			message: "the " + p.guardHeader + " header must be the content of the proxy's auth token file",
+		}
+	case r.Method != http.MethodGet:
+		return nil, invalid(http.StatusBadRequest, "the method must be GET")
+	case follower == nil:
+		return nil, invalid(http.StatusBadRequest, "the proxy has no target for this cloud")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), p.wait)
+	defer cancel()
+	return p.reply(ctx, follower, r)
+}
+
+// asRejection gives a refusal a status that no SDK retries, and a passing failure
+// one that they all do.
+func asRejection(err error) *rejection {
+	if rejected, ok := errors.AsType[*rejection](err); ok {
+		return rejected
+	}
+	failure, ok := errors.AsType[*client.Error](err)
+	if !ok || failure.Reason == "" {
+		return &rejection{status: http.StatusServiceUnavailable, reason: reasonNoBroker, message: err.Error()}
+	}
+	rejected := &rejection{status: http.StatusForbidden, reason: failure.Reason, message: failure.Message}
+	switch {
+	case failure.Code == codes.InvalidArgument:
+		rejected.status = http.StatusBadRequest
+	case !failure.Refused():
+		rejected.status, rejected.retryAfter = http.StatusServiceUnavailable, failure.RetryAfter
+	}
+	return rejected
+}

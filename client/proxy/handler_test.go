@@ -1,0 +1,229 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
+)
+
+const (
+	guardValue = "open-sesame"
+	armPath    = "/azure?api-version=2019-08-01&resource=https://management.azure.com"
+)
+
+var bothPaths = []string{"/aws", armPath}
+
+func start(t testing.TB, answer scripted.Answer) (*scripted.Broker, *handler) {
+	broker, c := scripted.Start(t, answer)
+	h := newHandler(c, newGuard(guardValue), Options{Azure: scripted.Azure("team-a"), AWS: scripted.AWS("team-a"), Logger: slog.New(slog.DiscardHandler)})
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { h.follow(ctx) })
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	return broker, h
+}
+
+func request(path string) *http.Request {
+	r := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:8181"+path, nil)
+	r.Header.Set("Authorization", guardValue)
+	r.Header.Set("X-Identity-Header", guardValue)
+	return r
+}
+
+func send(t *testing.T, h *handler, r *http.Request) (int, map[string]any) {
+	t.Helper()
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	var body map[string]any
+	if err := json.Unmarshal(w.Body.Bytes(), &body); err != nil || w.Header().Get("Content-Type") != "application/json" {
+		t.Fatalf("%s: %v in a reply of type %q: %s", r.URL, err, w.Header().Get("Content-Type"), w.Body)
+	}
+	return w.Code, body
+}
+
+func wantTokens(t *testing.T, h *handler, name string) {
+	t.Helper()
+	synctest.Wait()
+	for _, path := range bothPaths {
+		if status, body := send(t, h, request(path)); status != http.StatusOK || !strings.Contains(fmt.Sprint(body), "secret-"+name) {
+			t.Fatalf("%s: got %d %v, want the token %q", path, status, body, name)
+		}
+	}
+}
+
+func wantRejection(t *testing.T, h *handler, r *http.Request, status int, reason brokerv1.Reason) {
+	t.Helper()
+	got, body := send(t, h, r)
+	text, want := "message", map[string]any{"statusCode": float64(status)}
+	if r.URL.Path == "/aws" {
+		text, want = "Message", map[string]any{"Code": string(reason)}
+	}
+	want[text] = body[text]
+	if got != status || !cmp.Equal(body, want) || !strings.HasPrefix(fmt.Sprint(body[text]), "credbroker: "+string(reason)) {
+		t.Errorf("%s: got %d %v, want %d %s", r.URL, got, body, status, reason)
+	}
+}
+
+func TestRepliesNeedNoCallAndExpireEarly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, h := start(t, scripted.Token("a", time.Hour))
+		synctest.Wait()
+		calls := len(broker.Requests())
+		for path, want := range map[string]map[string]any{
+			"/aws": {
+				"AccessKeyId": "a", "SecretAccessKey": "secret-a", "Token": "secret-session",
+				"AccountId": scripted.AccountID, "Expiration": "2000-01-01T00:20:00Z",
+			},
+			"/azure/?resource=https://management.core.windows.net&client_id=" + strings.ToUpper(scripted.ClientID): {
+				"access_token": "secret-a", "token_type": "Bearer", "client_id": scripted.ClientID,
+				"resource": "https://management.core.windows.net", "expires_on": fmt.Sprint(time.Now().Unix() + 600),
+			},
+		} {
+			if _, got := send(t, h, request(path)); !cmp.Equal(got, want) {
+				t.Error(cmp.Diff(want, got))
+			}
+		}
+		if got := len(broker.Requests()); got != calls {
+			t.Errorf("the requests caused %d calls", got-calls)
+		}
+	})
+}
+
+func TestAnotherResourceNeverGetsTheARMToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, h := start(t, scripted.Token("a", time.Hour))
+		synctest.Wait()
+		send(t, h, request("/azure?resource=https://vault.azure.net"))
+		sent := broker.Requests()
+		if scopes := sent[len(sent)-1].Options.GetAzure().GetScopes(); !slices.Equal(scopes, []string{"https://vault.azure.net/.default"}) {
+			t.Errorf("asked for %q", scopes)
+		}
+	})
+}
+
+func TestItFollowsChangesAndRidesOutAnOutageUntilTheTokenEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, h := start(t, scripted.Token("a", 0))
+		wantTokens(t, h, "a")
+		broker.Script(scripted.Token("b", time.Hour))
+		wantTokens(t, h, "b")
+
+		broker.Kill()
+		time.Sleep(58 * time.Minute)
+		wantTokens(t, h, "b")
+		if _, body := send(t, h, request("/aws")); body["Expiration"] != "2000-01-01T01:00:00Z" {
+			t.Errorf("the lease outlasts the session: %v", body["Expiration"])
+		}
+		time.Sleep(90 * time.Second)
+		for _, path := range bothPaths {
+			wantRejection(t, h, request(path), http.StatusServiceUnavailable, reasonNoBroker)
+		}
+
+		broker.Script(scripted.Token("c", time.Hour))
+		broker.Resume()
+		time.Sleep(10 * time.Second)
+		wantTokens(t, h, "c")
+	})
+}
+
+func TestARefusalStopsServiceUntilItIsLifted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, h := start(t, scripted.Token("a", time.Hour))
+		wantTokens(t, h, "a")
+		broker.Script(scripted.Fail(brokerv1.ReasonCredentialDisabled, 0))
+		synctest.Wait()
+		for _, path := range bothPaths {
+			wantRejection(t, h, request(path), http.StatusForbidden, brokerv1.ReasonCredentialDisabled)
+		}
+		broker.Kill()
+		for _, path := range bothPaths {
+			wantRejection(t, h, request(path), http.StatusServiceUnavailable, reasonNoBroker)
+		}
+
+		broker.Script(scripted.Token("b", time.Hour))
+		broker.Resume()
+		time.Sleep(20 * time.Second)
+		broker.Kill() // So only a new watch can have brought the token.
+		wantTokens(t, h, "b")
+	})
+}
+
+func TestABadRequestGetsItsProtocolsErrorAndNoToken(t *testing.T) {
+	_, h := start(t, scripted.Token("a", time.Hour))
+	for _, path := range bothPaths {
+		for _, values := range [][]string{nil, {""}, {"wrong"}, {"Bearer " + guardValue}, {guardValue, "wrong"}} {
+			r := request(path)
+			r.Header["Authorization"], r.Header["X-Identity-Header"] = values, values
+			wantRejection(t, h, r, http.StatusUnauthorized, brokerv1.ReasonUnauthenticated)
+		}
+		for _, host := range []string{"", "example.test", "localhost.example.test:8181", "127.0.0.1.example.test", "0.0.0.0:8181"} {
+			r := request(path)
+			r.Host = host
+			wantRejection(t, h, r, http.StatusForbidden, brokerv1.ReasonInvalidRequest)
+		}
+		r := request(path)
+		r.Method = http.MethodPost
+		wantRejection(t, h, r, http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
+	}
+	for _, path := range []string{
+		"/azure", "/azure?resource=a+b", armPath + "&client_id=other", armPath + "&client_id=other;",
+		armPath + "&client_id=" + scripted.ClientID + "&client_id=other", armPath + "&object_id=x", armPath + "&mi_res_id=x",
+	} {
+		wantRejection(t, h, request(path), http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
+	}
+	wantRejection(t, newHandler(nil, h.guard, Options{Logger: h.log}), request("/aws"), http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
+}
+
+func FuzzOnlyAProperRequestGetsAToken(f *testing.F) {
+	f.Add("GET", "localhost", "/aws", "", guardValue, "")
+	f.Add("GET", "[::1]:80", "/azure", "resource=https://management.azure.com/", "", guardValue)
+	f.Add("GET", "127.0.0.1", "/azure", "resource=x&client_id=other", guardValue, guardValue)
+	f.Add("GET", "127.0.0.1", "/azure", "resource=%ff&client_id=%zz", guardValue, guardValue)
+	f.Add("GET", "127.0.0.1", "/aws", "", "", guardValue)
+	f.Add("GET", "localhost@example.test", "/aws", "", guardValue, "")
+	f.Add("HEAD", "localhost", "/azure/../aws", "", guardValue, guardValue)
+	_, h := start(f, scripted.Token("a", 24*time.Hour))
+	f.Fuzz(func(t *testing.T, method, host, path, query, awsGuard, azureGuard string) {
+		r := &http.Request{
+			Method: method, Host: host, URL: &url.URL{Path: path, RawQuery: query},
+			Header: http.Header{"Authorization": {awsGuard}, "X-Identity-Header": {azureGuard}},
+		}
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, r)
+		if w.Code != http.StatusOK {
+			if strings.Contains(w.Body.String(), "secret-") || strings.Contains(w.Body.String(), guardValue) {
+				t.Fatalf("a secret in a %d reply: %s", w.Code, w.Body)
+			}
+			return
+		}
+		presented, clientID := awsGuard, ""
+		if strings.HasPrefix(path, "/azure") {
+			presented, clientID = azureGuard, r.URL.Query().Get("client_id")
+		}
+		name := (&url.URL{Host: host}).Hostname()
+		address, _, _ := strings.Cut(name, "%")
+		local := strings.EqualFold(name, "localhost") || net.ParseIP(address).IsLoopback()
+		if method != http.MethodGet || presented != guardValue || !local || (clientID != "" && !strings.EqualFold(clientID, scripted.ClientID)) {
+			t.Fatalf("served %s", w.Body)
+		}
+	})
+}

@@ -1,0 +1,95 @@
+package proxy_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/credbroker/credbroker/client/proxy"
+	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
+)
+
+// statusWith serves one request that presents what guard returns, and shuts down.
+func statusWith(t *testing.T, file string, log *slog.Logger, guard func() string) int {
+	t.Helper()
+	_, broker := scripted.Start(t, scripted.Token("a", time.Hour))
+	p, err := proxy.Listen(broker, "localhost:0", file, proxy.Options{Azure: scripted.Azure("team-a"), Logger: log})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	served := make(chan error)
+	go func() { served <- p.Serve(ctx) }()
+	defer func() {
+		stop()
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	}()
+
+	request, err := http.NewRequest(http.MethodGet, "http://"+p.Addr().String()+"/azure?resource=api://app", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	request.Header.Set("X-Identity-Header", guard())
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestTheAuthTokenFileIsMadeOnceAndHiddenFromOthers(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "token")
+	var made []byte
+	statusWith(t, file, nil, func() string {
+		made, _ = os.ReadFile(file)
+		return string(made)
+	})
+	if status := statusWith(t, file, nil, func() string { return string(made) }); status != http.StatusOK {
+		t.Errorf("after a restart: %d", status)
+	}
+	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o640 || info.Size() < 26 {
+		t.Errorf("got %v, %v", info, err)
+	}
+}
+
+func TestAFileFromAnEditorWorksWithAWarning(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "token")
+	if err := os.WriteFile(file, []byte("\uFEFFchosen-value\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var log testenv.Buffer
+	status := statusWith(t, file, slog.New(slog.NewTextHandler(&log, nil)), func() string { return "chosen-value" })
+	if status != http.StatusOK || !strings.Contains(log.String(), "line break") || strings.Contains(log.String(), "chosen-value") {
+		t.Errorf("got %d, and the log:\n%s", status, &log)
+	}
+}
+
+func TestABadSetupDoesNotListen(t *testing.T) {
+	aws, file := proxy.Options{AWS: scripted.AWS("team-a")}, filepath.Join(t.TempDir(), "token")
+	refused := func(address string, options proxy.Options, want string) {
+		t.Helper()
+		if _, err := proxy.Listen(nil, address, file, options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", address, err, want)
+		}
+	}
+	for _, address := range []string{"", ":0", "0.0.0.0:0", "[::]:0", "127.0.0.1"} {
+		refused(address, aws, "only on loopback")
+	}
+	refused("127.0.0.1:0", proxy.Options{}, "needs a target")
+	refused("127.0.0.1:0", proxy.Options{Azure: aws.AWS}, "wrong cloud")
+	for _, content := range []string{"", "\n", "two\nlines"} {
+		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		refused("127.0.0.1:0", aws, file)
+	}
+}
