@@ -1,0 +1,67 @@
+"""Azure and AWS credentials from a credbroker, for boto3 and the Azure SDK.
+
+Without a ``client``, each function uses one that the process shares, made by
+``Client.from_environment``.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from credbroker._client import Client
+from credbroker._error import BrokerError
+from credbroker._target import AWSTarget, AzureTarget, Owner
+from credbroker._token import Token
+
+if TYPE_CHECKING:
+    import boto3
+
+    from credbroker._azure import AsyncAzureCredential, AzureCredential
+    from credbroker.v1.broker_pb2 import ExplainResponse
+
+__all__ = [
+    "AWSTarget",
+    "AzureTarget",
+    "BrokerError",
+    "Client",
+    "Owner",
+    "Token",
+    "async_azure_credential",
+    "azure_credential",
+    "boto3_session",
+    "explain",
+]
+
+_shared_client = functools.cache(Client.from_environment)
+
+
+def boto3_session(target: AWSTarget, *, client: Client | None = None) -> boto3.Session:
+    """Return a session with the target's credentials and region. It needs the ``aws`` extra.
+
+    It raises BrokerError if the credential does not work, and so may any later call.
+    """
+    from credbroker._aws import new_session
+
+    return new_session(client or _shared_client(), target)
+
+
+def azure_credential(target: AzureTarget, *, client: Client | None = None) -> AzureCredential:
+    """Return the target's TokenCredential. It needs the ``azure`` extra, and calls nothing yet."""
+    from credbroker._azure import AzureCredential
+
+    return AzureCredential(client or _shared_client(), target)
+
+
+def async_azure_credential(target: AzureTarget, *, client: Client | None = None) -> AsyncAzureCredential:
+    """Return the target's AsyncTokenCredential, for the Azure SDK's ``aio`` clients."""
+    from credbroker._azure import AsyncAzureCredential
+
+    return AsyncAzureCredential(azure_credential(target, client=client))
+
+
+def explain(
+    target: AzureTarget | AWSTarget, *, as_caller: str = "", client: Client | None = None
+) -> ExplainResponse:
+    """Return each check that the broker would make. A refusal is part of the reply, and is not raised."""
+    return (client or _shared_client()).explain(target, as_caller=as_caller)

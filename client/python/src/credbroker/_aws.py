@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+import time
+
+import boto3
+import botocore.session
+from botocore.credentials import CredentialProvider, CredentialResolver, Credentials, ReadOnlyCredentials
+
+from credbroker._client import Client
+from credbroker._target import AWSTarget
+from credbroker._token import Token
+
+
+def new_session(client: Client, target: AWSTarget) -> boto3.Session:
+    if not isinstance(target, AWSTarget):
+        raise TypeError(f"boto3_session needs an AWSTarget, not {type(target).__name__}")
+    region = client.client_config(target).aws.region
+    session = botocore.session.get_session()
+    # The only provider, so that a refusal cannot fall through to ambient credentials.
+    session.register_component("credential_provider", CredentialResolver([_Provider(client, target)]))
+    return boto3.Session(botocore_session=session, region_name=region)
+
+
+class _Provider(CredentialProvider):  # type: ignore[misc]
+    METHOD = "credbroker"
+
+    def __init__(self, client: Client, target: AWSTarget) -> None:
+        self._credentials = _Credentials(client, target)
+
+    def load(self) -> _Credentials:
+        return self._credentials
+
+
+class _Credentials(Credentials):  # type: ignore[misc]
+    """Keeps a token until its refresh_at.
+
+    botocore's RefreshableCredentials would ignore a refusal until 10 minutes before the keys expire.
+    """
+
+    method = _Provider.METHOD
+
+    def __init__(self, client: Client, target: AWSTarget) -> None:
+        self._client, self._target = client, target
+        self._kept: Token | None = None
+
+    def get_frozen_credentials(self) -> ReadOnlyCredentials:
+        token = self._kept
+        if token is None or time.time() >= token.refresh_at:
+            token = self._kept = self._client.token(self._target)
+        return ReadOnlyCredentials(
+            token.access_key_id,
+            token.secret_access_key,
+            token.session_token or None,
+            token.identity.account_id or None,
+        )
+
+    access_key = property(lambda self: self.get_frozen_credentials().access_key)
+    secret_key = property(lambda self: self.get_frozen_credentials().secret_key)
+    token = property(lambda self: self.get_frozen_credentials().token)
+    account_id = property(lambda self: self.get_frozen_credentials().account_id)

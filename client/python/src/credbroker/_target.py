@@ -1,0 +1,79 @@
+"""The object that needs a credential. The fields are those of Target in broker.proto."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, asdict, dataclass
+
+from credbroker.v1 import broker_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Owner:
+    """An object in the target's namespace, from which the broker walks up to the resource group."""
+
+    api_version: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class AzureTarget:
+    """Selects an Azure credential. ``credential_from`` is a Secret's name, or None with no annotation."""
+
+    namespace: str
+    _: KW_ONLY
+    credential_from: str | None = None
+    owner: Owner | None = None
+    subscription_id: str = ""
+    last_credential: str = ""
+    deleting: bool = False
+    object: str = ""
+    consistent_read: bool = False
+
+
+@dataclass(frozen=True)
+class AWSTarget:
+    """Selects an AWS identity. ``identity`` is "KIND/NAME", or None for the controller identity."""
+
+    namespace: str
+    _: KW_ONLY
+    identity: str | None = None
+    account_id: str = ""
+    region: str = ""
+    object: str = ""
+    consistent_read: bool = False
+
+    def __post_init__(self) -> None:
+        if self.identity is not None and not all(self.identity.partition("/")):
+            raise ValueError(
+                f"identity {self.identity!r} is not KIND/NAME, such as AWSClusterRoleIdentity/prod"
+            )
+
+
+Target = AzureTarget | AWSTarget
+
+
+def to_message(target: Target) -> pb.Target:
+    azure = aws = None
+    if isinstance(target, AzureTarget):
+        azure = pb.AzureTarget(
+            credential_from=target.credential_from,
+            owner=asdict(target.owner) if target.owner else None,
+            subscription_id=target.subscription_id,
+            last_credential=target.last_credential,
+            deleting=target.deleting,
+        )
+    else:
+        kind, _, name = (target.identity or "").partition("/")
+        aws = pb.AWSTarget(
+            identity_ref=pb.IdentityRef(kind=kind, name=name) if target.identity else None,
+            account_id=target.account_id,
+            region=target.region,
+        )
+    return pb.Target(
+        namespace=target.namespace,
+        object=target.object,
+        consistent_read=target.consistent_read,
+        azure=azure,
+        aws=aws,
+    )

@@ -1,0 +1,1 @@
+"""The code generated from credbroker/v1/broker.proto."""

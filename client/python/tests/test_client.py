@@ -1,0 +1,161 @@
+import pickle
+import threading
+from dataclasses import replace
+
+import pytest
+
+import credbroker
+from credbroker import AWSTarget, AzureTarget, BrokerError, Client, Owner
+from credbroker._held import HeldTokens
+
+TEAM_A = AzureTarget("team-a")
+REFUSAL = ("FAILED_PRECONDITION", "CREDENTIAL_DISABLED", 0)
+
+
+def failure(call, *args, **kwargs):
+    with pytest.raises(BrokerError) as caught:
+        call(*args, **kwargs)
+    return caught.value
+
+
+def hang(context):
+    ended = threading.Event()
+    if context.add_callback(ended.set):
+        ended.wait()
+    return "late"
+
+
+def test_every_field_reaches_the_broker(broker, client):
+    owner = Owner("group/v1", "Kind", "name")
+    azure = AzureTarget(
+        "a", credential_from="", owner=owner, subscription_id="s", deleting=True, object="K/n"
+    )
+    client.token(azure, scopes="one/.default", min_validity=90)
+    client.token(TEAM_A)
+    client.token(AWSTarget("a", identity="Kind/name", account_id="1", region="r"))
+    client.token(AWSTarget("a"))
+    full, bare, role, controller = broker.requests
+    assert full.target.azure.HasField("credential_from")
+    assert (full.target.azure.owner.kind, full.target.azure.deleting, full.target.object) == (
+        "Kind",
+        True,
+        "K/n",
+    )
+    assert (list(full.options.azure.scopes), full.options.min_validity.seconds) == (["one/.default"], 90)
+    assert bare.target.HasField("azure")
+    assert not bare.target.azure.HasField("credential_from")
+    assert (role.target.aws.identity_ref.name, role.target.aws.account_id) == ("name", "1")
+    assert not controller.target.aws.HasField("identity_ref")
+
+
+@pytest.mark.parametrize("identity", ["", "prod", "Kind/", "/prod"])
+def test_a_malformed_identity_never_means_the_controller_identity(identity):
+    with pytest.raises(ValueError, match="KIND/NAME"):
+        AWSTarget("team-a", identity=identity)
+
+
+@pytest.mark.parametrize("address", ["", "localhost", "https://localhost:8443", "unix://", "localhost:8443"])
+def test_a_bad_address_or_tcp_without_certificates_is_an_error(address):
+    with pytest.raises(ValueError, match="unix://PATH"):
+        Client(address)
+
+
+def test_the_functions_find_the_broker_in_the_environment(broker, monkeypatch):
+    with pytest.raises(ValueError, match="CREDBROKER_BROKER"):
+        credbroker.explain(TEAM_A)
+    monkeypatch.setenv("CREDBROKER_BROKER", broker.address)
+    assert credbroker.explain(TEAM_A, as_caller="other").refusal.reason == "CALLER_NOT_GRANTED"
+    assert broker.requests[0].as_caller == "other"
+
+
+def test_a_token_does_not_print_its_secrets(client):
+    assert "secret-" not in repr([client.token(TEAM_A), client.token(AWSTarget("team-a"))])
+
+
+def test_a_refusal_is_raised_at_once_with_its_reason(broker, client):
+    broker.script(REFUSAL, "first")
+    error = pickle.loads(pickle.dumps(failure(client.token, TEAM_A)))
+    assert (error.reason, error.refused, error.retry_after) == ("CREDENTIAL_DISABLED", True, None)
+    assert str(error) == "CREDENTIAL_DISABLED: as scripted"
+
+
+def test_a_short_retry_delay_is_waited_out_and_a_long_one_is_left_to_the_caller(broker, client, clock):
+    broker.script(
+        ("RESOURCE_EXHAUSTED", "RATE_LIMITED", 3), "first", ("UNAVAILABLE", "CLOUD_UNAVAILABLE", 30)
+    )
+    assert client.token(TEAM_A).fingerprint == "first"
+    assert 3 < clock.skipped <= 3.75
+    error = failure(client.token, AzureTarget("team-b"))
+    assert (error.retry_after, error.refused, len(broker.requests)) == (30, False, 3)
+
+
+def test_a_call_waits_for_a_broker_that_is_not_up_yet(broker, client):
+    broker.kill()
+    starting = threading.Timer(0.5, broker.start)
+    starting.start()
+    assert client.token(TEAM_A).fingerprint == "first"
+    starting.join()
+
+
+@pytest.mark.parametrize(
+    "outage",
+    [lambda b: b.kill(), lambda b: b.script(hang), lambda b: b.script(("INTERNAL", "INTERNAL", 0))],
+    ids=["killed", "stalled", "failing"],
+)
+def test_the_last_token_stands_in_until_it_nearly_expires(broker, client, clock, outage):
+    client.token(TEAM_A)
+    outage(broker)
+    clock.skip(55 * 60)
+    assert client.token(TEAM_A).fingerprint == "first"
+    broker.kill()
+    clock.skip(4 * 60 + 1)
+    assert not failure(client.token, TEAM_A).refused
+
+
+def test_with_a_token_in_hand_the_broker_is_left_alone_for_as_long_as_it_asked(broker, client, clock):
+    broker.script("first", ("RESOURCE_EXHAUSTED", "RATE_LIMITED", 100), "second")
+    assert [client.token(TEAM_A).fingerprint for _ in range(3)] == ["first"] * 3
+    clock.skip(100)
+    assert client.token(TEAM_A).fingerprint == "second"
+
+
+@pytest.mark.parametrize(
+    "discredit",
+    [
+        lambda client: client.token(TEAM_A),
+        lambda client: client.token(replace(TEAM_A, object="KeyVault/other")),
+        lambda client: client.client_config(TEAM_A),
+    ],
+)
+def test_a_refusal_drops_the_targets_tokens(broker, client, clock, discredit):
+    broker.script("first", REFUSAL)
+    client.token(TEAM_A)
+    assert failure(discredit, client).refused
+    broker.kill()
+    assert failure(client.token, TEAM_A).reason is None
+
+
+@pytest.mark.parametrize("options", [{"rejected_fingerprint": "first"}, {"claims": "{}"}])
+def test_a_token_that_the_cloud_rejected_never_stands_in_again(broker, client, clock, options):
+    client.token(TEAM_A)
+    broker.kill()
+    assert failure(client.token, TEAM_A, **options).reason is None
+    assert failure(client.token, TEAM_A).reason is None
+
+
+def test_a_token_stands_in_only_for_the_same_request(broker, client, clock):
+    consistent = replace(TEAM_A, consistent_read=True)
+    client.token(TEAM_A)
+    client.token(consistent)
+    broker.kill()
+    for target in (AzureTarget("team-b"), AWSTarget("team-a"), consistent):
+        failure(client.token, target)
+    failure(client.token, TEAM_A, scopes=["other/.default"])
+    assert client.token(TEAM_A).fingerprint == "first"
+
+
+def test_the_least_recently_used_token_makes_room():
+    held = HeldTokens(limit=2)
+    slots = {name: held.slot(AzureTarget(name), ()) for name in "abac"}
+    assert held.slot(AzureTarget("a"), ()) is slots["a"]
+    assert held.slot(AzureTarget("b"), ()) is not slots["b"]

@@ -1,0 +1,80 @@
+import asyncio
+
+import pytest
+from azure.core.credentials import SupportsTokenInfo, TokenCredential
+from azure.core.credentials_async import AsyncTokenCredential
+from azure.core.pipeline import PipelineContext, PipelineRequest
+from azure.core.pipeline.policies import AsyncBearerTokenCredentialPolicy, BearerTokenCredentialPolicy
+from azure.core.rest import HttpRequest
+
+import credbroker
+from credbroker import AWSTarget, AzureTarget, BrokerError
+
+SCOPE = "https://management.azure.com/.default"
+
+
+def boto3_signer(client):
+    s3 = credbroker.boto3_session(AWSTarget("team-a"), client=client).client("s3")
+    assert s3.meta.region_name == "eu-west-1"
+    return lambda: s3.generate_presigned_url("list_buckets")
+
+
+def bearer_of(authorize):
+    request = PipelineRequest(HttpRequest("GET", "https://localhost"), PipelineContext(None))
+    authorize(request)
+    return request.http_request.headers["Authorization"]
+
+
+def azure_signer(client):
+    credential = credbroker.azure_credential(AzureTarget("team-a"), client=client)
+    assert isinstance(credential, TokenCredential)
+    assert isinstance(credential, SupportsTokenInfo)
+    policy = BearerTokenCredentialPolicy(credential, SCOPE)
+    return lambda: bearer_of(policy.on_request)
+
+
+def async_azure_signer(client):
+    credential = credbroker.async_azure_credential(AzureTarget("team-a"), client=client)
+    assert isinstance(credential, AsyncTokenCredential)
+    policy = AsyncBearerTokenCredentialPolicy(credential, SCOPE)
+    return lambda: bearer_of(lambda request: asyncio.run(policy.on_request(request)))
+
+
+@pytest.mark.parametrize("signer", [boto3_signer, azure_signer, async_azure_signer])
+def test_an_sdk_keeps_its_token_until_refresh_at_and_stops_on_a_refusal(
+    broker, client, clock, monkeypatch, signer
+):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ambient")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "ambient")
+    sign = signer(client)
+    assert "first" in sign()
+    broker.script("second")
+    clock.skip(200)
+    assert "first" in sign()
+    clock.skip(101)
+    assert "second" in sign()
+
+    broker.script(("PERMISSION_DENIED", "CALLER_NOT_GRANTED", 0))
+    clock.skip(301)
+    with pytest.raises(BrokerError, match="CALLER_NOT_GRANTED"):
+        sign()
+
+
+def test_each_scope_has_its_own_token_and_a_challenge_replaces_it(broker, client):
+    broker.script("a", "b", "c", "d")
+    with credbroker.azure_credential(AzureTarget("team-a"), client=client) as credential:
+        tokens = [
+            credential.get_token(SCOPE),
+            credential.get_token("other/.default"),
+            credential.get_token(SCOPE),
+            credential.get_token_info(SCOPE, options={"claims": "{}"}),
+            credential.get_token(SCOPE),
+        ]
+    assert [token.token.removeprefix("secret-") for token in tokens] == ["a", "b", "a", "c", "c"]
+
+
+def test_the_other_clouds_target_is_an_error(client):
+    with pytest.raises(TypeError):
+        credbroker.boto3_session(AzureTarget("team-a"), client=client)
+    with pytest.raises(TypeError):
+        credbroker.azure_credential(AWSTarget("team-a"), client=client)
