@@ -81,3 +81,24 @@ func Kubeconfig(t testing.TB, config *rest.Config) string {
 	}
 	return path
 }
+
+// Allow gives a user rules of RBAC, as a YAML list, in one namespace or with "" in
+// the whole cluster. They replace those of an earlier call for the same place.
+func (c *Cluster) Allow(t testing.TB, user, namespace, rules string) {
+	t.Helper()
+	role := "Role"
+	if namespace == "" {
+		role = "ClusterRole"
+	}
+	c.Apply(t, fmt.Sprintf(`
+apiVersion: rbac.authorization.k8s.io/v1
+kind: %[1]s
+metadata: {name: %[2]q, namespace: %[3]q}
+rules: %[4]s
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: %[1]sBinding
+metadata: {name: %[2]q, namespace: %[3]q}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]q}
+subjects: [{kind: User, name: %[2]q}]`, role, user, namespace, rules))
+}

@@ -176,6 +176,13 @@ func (c *Cluster) StartControllers(t testing.TB) {
 	).Await(t, `Caches are synced.*namespace`)
 }
 
+// CRDs shaped like those of Azure Service Operator and Cluster API Provider AWS,
+// for InstallCRDs.
+var (
+	ASO  = testenv.Path("internal", "testenv", "kubetest", "testdata", "aso.yaml")
+	CAPA = testenv.Path("internal", "testenv", "kubetest", "testdata", "capa.yaml")
+)
+
 // InstallCRDs installs the CRDs in files or folders, and waits until they are served.
 func (c *Cluster) InstallCRDs(t testing.TB, paths ...string) {
 	t.Helper()

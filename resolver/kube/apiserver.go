@@ -1,0 +1,164 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// requestTimeout bounds every request but lists and watches.
+const requestTimeout = 10 * time.Second
+
+// apiServer holds a client for each encoding. They share their connections, so
+// that a heartbeat takes the same path as the watches that it vouches for.
+type apiServer struct {
+	core     *corev1client.CoreV1Client
+	metadata metadata.Interface
+	dynamic  *dynamic.DynamicClient
+}
+
+func newAPIServer(config *rest.Config) (*apiServer, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	// A shared limit would queue one tenant's token behind another's. The server
+	// limits each caller and namespace, and the API server has its own fairness.
+	config.QPS = -1
+	if config.UserAgent == "" {
+		config.UserAgent = "credbroker"
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	var api apiServer
+	if api.core, err = corev1client.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	if api.metadata, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	api.dynamic, err = dynamic.NewForConfigAndClient(config, httpClient)
+	return &api, err
+}
+
+func (api *apiServer) getJSON(ctx context.Context, path string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := api.core.RESTClient().Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}
+
+var errNotInstalled = errors.New("its CRD is not installed")
+
+// discover returns the resource that serves k, or errNotInstalled. It needs no
+// right to read CRDs.
+func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersionResource, error) {
+	versions, err := api.versionsOf(ctx, k.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, version := range versions {
+		var served metav1.APIResourceList
+		if err := api.getJSON(ctx, "/apis/"+k.Group+"/"+version, &served); err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		for _, r := range served.APIResources {
+			switch isSubresource := strings.Contains(r.Name, "/"); {
+			case r.Kind != k.Kind || isSubresource:
+			case r.Namespaced != k.namespaced:
+				return nil, fmt.Errorf("%s has the wrong scope: namespaced is %t", k.GroupKind, r.Namespaced)
+			default:
+				return &schema.GroupVersionResource{Group: k.Group, Version: version, Resource: r.Name}, nil
+			}
+		}
+	}
+	return nil, errNotInstalled
+}
+
+// versionsOf returns the versions of a group to try, the preferred one first.
+func (api *apiServer) versionsOf(ctx context.Context, group string) ([]string, error) {
+	if group == v1alpha1.GroupVersion.Group {
+		return []string{v1alpha1.GroupVersion.Version}, nil // A later one may mean something else.
+	}
+	var served metav1.APIGroup
+	if err := api.getJSON(ctx, "/apis/"+group, &served); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	var versions []string
+	for _, v := range served.Versions {
+		versions = append(versions, v.Version)
+	}
+	return versions, nil
+}
+
+// brief returns an error without its request's URL, so that the failures of one
+// outage read the same.
+func brief(err error) string {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err.Error()
+	}
+	return err.Error()
+}
+
+// collection is the objects of one resource in one namespace, or in all.
+type collection struct {
+	get   func(context.Context, string) (runtime.Object, error)
+	list  func(context.Context, metav1.ListOptions) (runtime.Object, error)
+	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// untypedClient is what the metadata and dynamic clients have in common.
+type untypedClient[Item, List runtime.Object] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (Item, error)
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func collectionOf[Item, List runtime.Object](c untypedClient[Item, List]) collection {
+	return collection{
+		get: func(ctx context.Context, name string) (runtime.Object, error) {
+			return c.Get(ctx, name, metav1.GetOptions{})
+		},
+		list:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
+		watch: c.Watch,
+	}
+}
+
+func (api *apiServer) secrets(_ schema.GroupVersionResource, namespace string) collection {
+	c := api.core.Secrets(namespace)
+	return collection{
+		get: func(ctx context.Context, name string) (runtime.Object, error) {
+			return c.Get(ctx, name, metav1.GetOptions{})
+		},
+		list:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
+		watch: c.Watch,
+	}
+}
+
+func (api *apiServer) metadataOnly(resource schema.GroupVersionResource, namespace string) collection {
+	return collectionOf(api.metadata.Resource(resource).Namespace(namespace))
+}
+
+// unstructured keeps unknown keys and nulls, which decide what an object means.
+func (api *apiServer) unstructured(resource schema.GroupVersionResource, namespace string) collection {
+	return collectionOf(api.dynamic.Resource(resource).Namespace(namespace))
+}

@@ -1,0 +1,104 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+const allNamespaces = metav1.NamespaceAll
+
+var (
+	namespaceResource = corev1.SchemeGroupVersion.WithResource("namespaces")
+	secretResource    = corev1.SchemeGroupVersion.WithResource("secrets")
+)
+
+// kind says how to read one kind of object.
+type kind struct {
+	schema.GroupKind
+	name       string // the Kind of its objects' keys
+	namespaced bool
+	vital      bool
+	open       func(schema.GroupVersionResource, string) collection
+	parse      func(metav1.Object) *object.Object
+
+	feeds map[string]*feed // by namespace
+	// resource is nil until a custom kind is discovered, and once it is uninstalled.
+	resource atomic.Pointer[schema.GroupVersionResource]
+}
+
+func newKinds(api *apiServer, custom resolver.Kinds) []*kind {
+	namespaces := &kind{name: object.KindNamespace, vital: true, open: api.metadataOnly, parse: object.NewNamespace}
+	namespaces.resource.Store(&namespaceResource)
+	secrets := &kind{
+		name: object.KindSecret, namespaced: true, vital: true, open: api.secrets,
+		parse: func(o metav1.Object) *object.Object { return object.NewSecret(o, o.(*corev1.Secret).Data) },
+	}
+	secrets.resource.Store(&secretResource)
+
+	kinds := []*kind{namespaces, secrets}
+	for _, gk := range custom.Resources() {
+		kinds = append(kinds, &kind{
+			GroupKind: gk, name: gk.Kind, namespaced: !object.IsClusterScoped(gk.Kind),
+			vital: gk.Kind == v1alpha1.KindCallerGrant, open: api.unstructured,
+			parse: func(o metav1.Object) *object.Object {
+				return custom.NewResource(gk.Kind, o, o.(*unstructured.Unstructured).Object["spec"])
+			},
+		})
+	}
+	for _, gk := range custom.Owners() {
+		kinds = append(kinds, &kind{
+			GroupKind: gk, name: gk.String(), namespaced: true, open: api.metadataOnly,
+			parse: func(o metav1.Object) *object.Object { return object.NewOwner(gk, o) },
+		})
+	}
+	for _, k := range kinds {
+		k.feeds = map[string]*feed{}
+	}
+	return kinds
+}
+
+func (k *kind) isCustom() bool { return k.Group != "" }
+
+// locate returns the resource that serves k, or errNotInstalled. A known resource
+// is not looked up again: an API server that is starting may leave it out of
+// discovery, which would look like absence.
+func (r *Reader) locate(ctx context.Context, k *kind) (*schema.GroupVersionResource, error) {
+	if resource := k.resource.Load(); resource != nil {
+		return resource, nil
+	}
+	return r.api.discover(ctx, k)
+}
+
+// follow runs the feeds of k until ctx ends or its resource is no longer served.
+func (r *Reader) follow(ctx context.Context, k *kind) {
+	resource, err := r.locate(ctx, k)
+	if err != nil {
+		for _, f := range k.feeds {
+			if errors.Is(err, errNotInstalled) {
+				f.replace(nil)
+			} else if ctx.Err() == nil {
+				f.fail(err)
+			}
+		}
+		return
+	}
+	k.resource.Store(resource)
+	feeds, ctx := errgroup.WithContext(ctx)
+	for namespace, f := range k.feeds {
+		feeds.Go(func() error { return f.run(ctx, k.open(*resource, namespace)) })
+	}
+	if errors.Is(feeds.Wait(), errNotInstalled) {
+		k.resource.Store(nil)
+	}
+}

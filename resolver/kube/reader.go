@@ -1,0 +1,199 @@
+// Package kube reads the broker's objects from a Kubernetes API server.
+//
+// Each kind, in each watched namespace, is a feed with its own health. An object
+// is reported absent only while its feed is current: a feed that is forbidden, not
+// yet listed or stale answers NOT_SYNCED, and costs only the requests that need it.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+// Options configure a Reader.
+type Options struct {
+	Kinds resolver.Kinds
+
+	// Namespaces are the only ones served, and read with Roles alone. Empty means all.
+	Namespaces []string
+
+	// SecretNamespaces hold the operator's own Secrets, such as the global credential.
+	// If Namespaces is set, Secrets are read from these too, but they are not served.
+	SecretNamespaces []string
+
+	// MaxStaleness is how long objects are served once the API server is out of
+	// reach. Zero means resolver.DefaultMaxStaleness.
+	MaxStaleness time.Duration
+
+	// Log is slog.Default() if nil.
+	Log *slog.Logger
+}
+
+func (o Options) validate() error {
+	for _, name := range slices.Concat(o.Namespaces, o.SecretNamespaces) {
+		if !object.IsNamespaceName(name) {
+			return fmt.Errorf("--watch-namespaces: %q is not a namespace's name", name)
+		}
+	}
+	// Less would pass between two heartbeats of a healthy API server.
+	if o.MaxStaleness != 0 && o.MaxStaleness < time.Second {
+		return fmt.Errorf("--max-staleness: %v is less than a second", o.MaxStaleness)
+	}
+	return o.Kinds.Validate()
+}
+
+// Reader is a resolver.Reader on an API server. It refuses everything until Run
+// has listed the objects.
+type Reader struct {
+	opts     Options
+	api      *apiServer
+	kinds    map[string]*kind // by the Kind of their objects' keys
+	feeds    []*feed
+	served   map[string]bool // opts.Namespaces, as a set
+	catalog  object.Catalog
+	watchers object.Watchers
+	issuer   atomic.Pointer[issuer]
+
+	// vital are the feeds without which next to no request could be answered.
+	vital []*feed
+	// untried counts the feeds whose first list has neither succeeded nor failed,
+	// and allTried is closed when it reaches zero.
+	untried  atomic.Int32
+	allTried chan struct{}
+}
+
+var _ resolver.Reader = (*Reader)(nil)
+
+// New returns a Reader. It makes no request.
+func New(config *rest.Config, opts Options) (*Reader, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	opts.MaxStaleness = cmp.Or(opts.MaxStaleness, resolver.DefaultMaxStaleness)
+	opts.Log = cmp.Or(opts.Log, slog.Default())
+	api, err := newAPIServer(config)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{opts: opts, api: api, kinds: map[string]*kind{}, served: map[string]bool{}, allTried: make(chan struct{})}
+	for _, namespace := range opts.Namespaces {
+		r.served[namespace] = true
+	}
+	for _, k := range newKinds(api, opts.Kinds) {
+		if r.kinds[k.name] != nil {
+			continue // an owner kind that was given twice
+		}
+		r.kinds[k.name] = k
+		for _, namespace := range r.namespacesOf(k) {
+			f := newFeed(r, k, namespace)
+			k.feeds[namespace], r.feeds = f, append(r.feeds, f)
+			if k.vital && namespace == allNamespaces {
+				r.vital = append(r.vital, f)
+			}
+		}
+	}
+	r.untried.Store(int32(len(r.feeds)))
+	return r, nil
+}
+
+func (r *Reader) namespacesOf(k *kind) []string {
+	if len(r.opts.Namespaces) == 0 || !k.namespaced {
+		return []string{allNamespaces}
+	}
+	names := slices.Clone(r.opts.Namespaces)
+	if k.name == object.KindSecret {
+		names = append(names, r.opts.SecretNamespaces...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Run follows the API server until ctx ends, and then returns nil. It retries
+// every failure. Call it once.
+func (r *Reader) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	for _, k := range r.kinds {
+		running.Go(func() { every(ctx, r.beat(), func() { r.follow(ctx, k) }) })
+	}
+	running.Go(func() { every(ctx, r.beat(), func() { r.heartbeat(ctx) }) })
+	running.Go(func() { every(ctx, min(r.beat(), time.Second), r.announceStaleness) })
+	running.Wait()
+	return nil
+}
+
+// every calls f until ctx ends, with a pause after each call.
+func every(ctx context.Context, pause time.Duration, f func()) {
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// WaitForSync waits until every kind has been listed or has failed to be, or until
+// ctx ends. Its error says which are not synced, and why. Run keeps trying those.
+func (r *Reader) WaitForSync(ctx context.Context) error {
+	select {
+	case <-r.allTried:
+	case <-ctx.Done():
+	}
+	var causes []string
+	kindsByCause := map[string][]string{}
+	for _, f := range r.feeds {
+		if f.isCurrent() {
+			continue
+		}
+		cause := brief(f.lastFailure())
+		if kindsByCause[cause] == nil {
+			causes = append(causes, cause)
+		}
+		kindsByCause[cause] = append(kindsByCause[cause], f.name)
+	}
+	var errs []error
+	for _, cause := range causes {
+		errs = append(errs, fmt.Errorf("cannot read %s: %s", strings.Join(kindsByCause[cause], ", "), cause))
+	}
+	return errors.Join(errs...)
+}
+
+// View implements resolver.Reader.
+func (r *Reader) View(_ context.Context, consistent bool) (object.View, error) {
+	for _, f := range r.vital {
+		if !f.isCurrent() {
+			return nil, f.refusal()
+		}
+	}
+	// A replica that was ready sooner would refuse what the others serve.
+	if r.untried.Load() > 0 {
+		return nil, errStarting
+	}
+	if consistent {
+		return liveView{watchedView{r}}, nil
+	}
+	return watchedView{r}, nil
+}
+
+// Watchers implements resolver.Reader.
+func (r *Reader) Watchers() *object.Watchers { return &r.watchers }
+
+// Kinds implements resolver.Reader.
+func (r *Reader) Kinds() resolver.Kinds { return r.opts.Kinds }
+
+func (r *Reader) serves(namespace string) bool {
+	return len(r.opts.Namespaces) == 0 || r.served[namespace]
+}

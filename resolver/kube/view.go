@@ -1,0 +1,129 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+// watchedView answers from the catalog, as far as the feeds are current. It is one
+// pointer, so that making it an interface does not allocate.
+type watchedView struct{ r *Reader }
+
+func (v watchedView) Get(_ context.Context, key object.Key) (*object.Object, error) {
+	if err := v.r.vouchFor(key); err != nil {
+		return nil, err
+	}
+	return v.r.known(key), nil
+}
+
+func (v watchedView) Grants(ctx context.Context, key object.Key) ([]*object.Object, error) {
+	if err := v.r.vouchFor(object.Key{Kind: v1alpha1.KindCallerGrant}); err != nil {
+		return nil, err
+	}
+	return v.r.catalog.Grants(ctx, key)
+}
+
+func (v watchedView) IsSource(ctx context.Context, key object.Key) (bool, error) {
+	if err := v.r.vouchFor(object.Key{Kind: v1alpha1.KindAWSClusterRoleIdentity}); err != nil {
+		return false, err
+	}
+	return v.r.catalog.IsSource(ctx, key)
+}
+
+func (v watchedView) List(ctx context.Context, kind string) ([]*object.Object, error) {
+	for _, f := range v.r.feeds {
+		if (kind == "" || kind == f.kind.name) && !f.isCurrent() {
+			return nil, f.refusal()
+		}
+	}
+	list, err := v.r.catalog.List(ctx, kind)
+	return slices.DeleteFunc(list, func(o *object.Object) bool {
+		return o.Key.Kind == object.KindNamespace && !v.r.serves(o.Key.Name)
+	}), err
+}
+
+// liveView gets each object from the API server. Grants and sources stay with the
+// watches: they are searches, which would mean a list of every grant or role for
+// each request, and a caller who has no grant must not be able to cause a read.
+type liveView struct{ watchedView }
+
+func (v liveView) Get(ctx context.Context, key object.Key) (*object.Object, error) {
+	f, err := v.r.feedOf(key)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	resource, err := v.r.locate(ctx, f.kind)
+	if errors.Is(err, errNotInstalled) {
+		return nil, nil
+	} else if err != nil {
+		return nil, unreadable(f.name, err)
+	}
+	item, err := f.kind.open(*resource, key.Namespace).get(ctx, key.Name)
+	if isAbsent(err, key.Name) {
+		return nil, nil
+	} else if err != nil {
+		return nil, unreadable(f.name, err)
+	}
+	live := item.(metav1.Object)
+	if known := v.r.known(key); known != nil && known.Version == live.GetResourceVersion() {
+		return known, nil
+	}
+	return f.kind.parse(live), nil
+}
+
+// isAbsent tells the API server's word that it has no object of that name from a
+// 404 of some proxy, or for a version that is no longer served.
+func isAbsent(err error, name string) bool {
+	failed, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		failed.ErrStatus.Details != nil && failed.ErrStatus.Details.Name == name
+}
+
+// known returns what the catalog holds, current or not.
+func (r *Reader) known(key object.Key) *object.Object {
+	o, _ := r.catalog.Get(context.Background(), key) // A Catalog never fails.
+	return o
+}
+
+// vouchFor returns nil if the catalog's answer for key can be trusted.
+func (r *Reader) vouchFor(key object.Key) error {
+	f, err := r.feedOf(key)
+	if err == nil && !f.isCurrent() {
+		return f.refusal()
+	}
+	return err
+}
+
+func (r *Reader) feedOf(key object.Key) (*feed, error) {
+	k := r.kinds[key.Kind]
+	if k == nil {
+		return nil, fmt.Errorf("the kind %q is not read", key.Kind)
+	}
+	if key.Kind == object.KindNamespace && !r.serves(key.Name) {
+		return nil, notWatched(key.Name)
+	}
+	if f := k.feeds[allNamespaces]; f != nil {
+		return f, nil
+	}
+	if f := k.feeds[key.Namespace]; f != nil {
+		return f, nil
+	}
+	return nil, notWatched(key.Namespace)
+}
+
+func notWatched(namespace string) error {
+	return refusal.New(brokerv1.ReasonNamespaceNotFound, object.Key{Kind: object.KindNamespace, Name: namespace}.String(),
+		"is not watched: add it to the broker's --watch-namespaces")
+}
