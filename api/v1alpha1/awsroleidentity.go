@@ -34,6 +34,7 @@ type AWSClusterRoleIdentityList struct {
 
 // AWSClusterRoleIdentitySpec holds the parameters of sts:AssumeRole.
 // +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([true, has(self.roleARN), has(self.sessionName), has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs), has(self.externalID), has(self.sourceIdentityRef), has(self.tags), has(self.transitiveTags), has(self.sourceIdentity)].filter(set, set))`,message=`has a key that is not one of allowedNamespaces, roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, externalID, sourceIdentityRef, tags, transitiveTags, sourceIdentity`
 type AWSClusterRoleIdentitySpec struct {
 	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
 	// Every source up the chain must admit the namespace too.
@@ -46,7 +47,7 @@ type AWSClusterRoleIdentitySpec struct {
 	// ExternalID is the value that the role's trust policy expects.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1224
-	// +kubebuilder:validation:Pattern=`^[\w+=,.@:/-]{2,}$`
+	// +kubebuilder:validation:Pattern=`^([\w+=,.@:/-]{2,})?$`
 	ExternalID string `json:"externalID,omitempty"`
 
 	// SourceIdentityRef is the cluster-scoped identity that assumes the role. It
@@ -70,7 +71,7 @@ type AWSClusterRoleIdentitySpec struct {
 	// SourceIdentity is recorded in CloudTrail. The trust policy must allow
 	// sts:SetSourceIdentity.
 	// +optional
-	// +kubebuilder:validation:Pattern=`^[\w+=,.@-]{2,64}$`
+	// +kubebuilder:validation:Pattern=`^([\w+=,.@-]{2,64})?$`
 	SourceIdentity string `json:"sourceIdentity,omitempty"`
 }
 
@@ -83,7 +84,7 @@ type AWSRoleSpec struct {
 
 	// SessionName defaults to "credbroker-" and the identity's name, cut to fit.
 	// +optional
-	// +kubebuilder:validation:Pattern=`^[\w+=,.@-]{2,64}$`
+	// +kubebuilder:validation:Pattern=`^([\w+=,.@-]{2,64})?$`
 	SessionName string `json:"sessionName,omitempty"`
 
 	// DurationSeconds is a session's life, from 900 to 43200. It defaults to 3600,
@@ -96,7 +97,7 @@ type AWSRoleSpec struct {
 	// InlinePolicy is a JSON policy that narrows the session.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
+	// +kubebuilder:validation:XValidation:rule=`self == '' || self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
 	InlinePolicy string `json:"inlinePolicy,omitempty"`
 
 	// PolicyARNs are managed policies that narrow the session.

@@ -44,6 +44,8 @@ type AWSClusterStaticIdentitySpec struct {
 }
 
 // SecretReference names a Secret.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.name), has(self.namespace)].filter(set, set))`,message=`has a key that is not one of name, namespace`
 type SecretReference struct {
 	// Name is the Secret's name.
 	// +kubebuilder:validation:MaxLength=253
@@ -52,6 +54,6 @@ type SecretReference struct {
 
 	// Namespace defaults to the broker's.
 	// +optional
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$`
 	Namespace string `json:"namespace,omitempty"`
 }

@@ -8,6 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:resource:scope=Cluster,categories=credbroker
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move-hierarchy="
 // +kubebuilder:printcolumn:name=Callers,type=string,JSONPath=`.spec.callers`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -33,6 +34,7 @@ type CallerGrantList struct {
 
 // CallerGrantSpec says who may ask for what.
 // +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.explainOnly)].filter(set, set))`,message=`has a key that is not one of callers, namespaces, azure, aws, explainOnly`
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
 	// "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
@@ -61,7 +63,6 @@ type CallerGrantSpec struct {
 
 // GrantedNamespaces is every namespace, or the union of a list and a selector.
 // +kubebuilder:validation:XValidation:rule=`!(has(self.all) && self.all && has(self.list) && size(self.list) > 0)`,message=`all cannot be combined with list: remove one`
-// +kubebuilder:pruning:PreserveUnknownFields
 type GrantedNamespaces struct {
 	// All covers every namespace. It cannot be combined with list or selector.
 	// +optional

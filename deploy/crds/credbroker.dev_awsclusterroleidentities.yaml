@@ -99,7 +99,7 @@ spec:
                 description: ExternalID is the value that the role's trust policy
                   expects.
                 maxLength: 1224
-                pattern: ^[\w+=,.@:/-]{2,}$
+                pattern: ^([\w+=,.@:/-]{2,})?$
                 type: string
               inlinePolicy:
                 description: InlinePolicy is a JSON policy that narrows the session.
@@ -107,7 +107,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: write a policy document in JSON, or remove the field
-                  rule: self.matches(r'^(?s)\s*\{.*\}\s*$')
+                  rule: self == '' || self.matches(r'^(?s)\s*\{.*\}\s*$')
               policyARNs:
                 description: PolicyARNs are managed policies that narrow the session.
                 items:
@@ -126,13 +126,13 @@ spec:
               sessionName:
                 description: SessionName defaults to "credbroker-" and the identity's
                   name, cut to fit.
-                pattern: ^[\w+=,.@-]{2,64}$
+                pattern: ^([\w+=,.@-]{2,64})?$
                 type: string
               sourceIdentity:
                 description: |-
                   SourceIdentity is recorded in CloudTrail. The trust policy must allow
                   sts:SetSourceIdentity.
-                pattern: ^[\w+=,.@-]{2,64}$
+                pattern: ^([\w+=,.@-]{2,64})?$
                 type: string
               sourceIdentityRef:
                 description: |-
@@ -179,6 +179,14 @@ spec:
             - roleARN
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: has a key that is not one of allowedNamespaces, roleARN, sessionName,
+                durationSeconds, inlinePolicy, policyARNs, externalID, sourceIdentityRef,
+                tags, transitiveTags, sourceIdentity
+              rule: size(dyn(self)) <= size([true, has(self.roleARN), has(self.sessionName),
+                has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs),
+                has(self.externalID), has(self.sourceIdentityRef), has(self.tags),
+                has(self.transitiveTags), has(self.sourceIdentity)].filter(set, set))
           status:
             description: |-
               Status is what the broker makes of an identity or a grant. It is written only

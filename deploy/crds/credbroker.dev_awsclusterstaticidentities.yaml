@@ -96,11 +96,16 @@ spec:
                     type: string
                   namespace:
                     description: Namespace defaults to the broker's.
-                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
                     type: string
                 required:
                 - name
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has a key that is not one of name, namespace
+                  rule: size(dyn(self)) <= size([has(self.name), has(self.namespace)].filter(set,
+                    set))
             required:
             - secretRef
             type: object

@@ -95,7 +95,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: write a policy document in JSON, or remove the field
-                  rule: self.matches(r'^(?s)\s*\{.*\}\s*$')
+                  rule: self == '' || self.matches(r'^(?s)\s*\{.*\}\s*$')
               policyARNs:
                 description: PolicyARNs are managed policies that narrow the session.
                 items:
@@ -121,12 +121,19 @@ spec:
               sessionName:
                 description: SessionName defaults to "credbroker-" and the identity's
                   name, cut to fit.
-                pattern: ^[\w+=,.@-]{2,64}$
+                pattern: ^([\w+=,.@-]{2,64})?$
                 type: string
             required:
             - roleARN
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: has a key that is not one of roleARN, sessionName, durationSeconds,
+                inlinePolicy, policyARNs, serviceAccountName, audiences, expirationSeconds
+              rule: size(dyn(self)) <= size([has(self.roleARN), has(self.sessionName),
+                has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs),
+                has(self.serviceAccountName), has(self.audiences), has(self.expirationSeconds)].filter(set,
+                set))
           status:
             description: |-
               Status is what the broker makes of an identity or a grant. It is written only

@@ -6,6 +6,7 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move-hierarchy: ""
   name: callergrants.credbroker.dev
 spec:
   group: credbroker.dev
@@ -128,7 +129,6 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: 'all cannot be combined with list: remove one'
                   rule: '!(has(self.all) && self.all && has(self.list) && size(self.list)
@@ -137,6 +137,12 @@ spec:
             - callers
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: has a key that is not one of callers, namespaces, azure, aws,
+                explainOnly
+              rule: size(dyn(self)) <= size([has(self.callers), has(self.namespaces),
+                has(self.azure), has(self.aws), has(self.explainOnly)].filter(set,
+                set))
           status:
             description: |-
               Status is what the broker makes of an identity or a grant. It is written only
