@@ -1,0 +1,46 @@
+package status
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// CreateControllerIdentity creates an AWSClusterControllerIdentity that admits every
+// namespace, unless there is one. It tries until it knows that one exists or ctx
+// ends, and fails only if config is unusable.
+func CreateControllerIdentity(ctx context.Context, config *rest.Config, log *slog.Logger) error {
+	config = rest.CopyConfig(config)
+	config.Timeout = requestTimeout
+	objects, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	identities := objects.Resource(v1alpha1.GroupVersion.WithResource("awsclustercontrolleridentities"))
+	identity := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"allowedNamespaces": map[string]any{}}}}
+	identity.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindAWSClusterControllerIdentity))
+	identity.SetName(v1alpha1.ControllerIdentityName)
+
+	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+		switch _, err := identities.Create(ctx, identity, metav1.CreateOptions{FieldManager: fieldManager}); {
+		case err == nil:
+			log.Info("created the controller identity, which admits every namespace")
+			return nil
+		case apierrors.IsAlreadyExists(err):
+			return nil
+		case ctx.Err() == nil:
+			log.Warn("cannot create the controller identity", "error", err)
+		}
+		if !sleep(ctx, pause) {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/resolver"
+)
+
+const (
+	// settle gathers a burst of changes into one pass, since each judges every object.
+	settle = 500 * time.Millisecond
+	// recheck brings a pass with no change: to retry, and to notice an edit of the
+	// status itself, which wakes nobody.
+	recheck = 10 * time.Second
+
+	reasonValid = "Valid"
+	maxMessage  = 4096
+)
+
+// writer is one term of a leader.
+type writer struct {
+	objects  dynamic.Interface
+	resolver *resolver.Resolver
+	log      *slog.Logger
+
+	// shown holds the judgements that the objects are known to show. Each has its
+	// object's version, so one that is still in here needs no request.
+	shown map[resolver.Status]bool
+}
+
+func (w *writer) run(ctx context.Context) {
+	watch := w.resolver.Watch()
+	defer watch.Close()
+	for {
+		pause := settle
+		// If objects cannot be read, the Reader says so, and their status stays as it is.
+		if statuses, err := watch.Statuses(ctx); err == nil {
+			if err := w.showAll(ctx, statuses); err != nil && ctx.Err() == nil {
+				w.log.Warn("cannot write status", "error", err)
+				pause = recheck
+			}
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-watch.Changed():
+		case <-time.After(recheck - pause):
+		}
+	}
+}
+
+// showAll tries every object, and returns the first failure.
+func (w *writer) showAll(ctx context.Context, statuses []resolver.Status) (failure error) {
+	shown := make(map[resolver.Status]bool, len(statuses))
+	for _, s := range statuses {
+		resource, ours := w.resourceOf(s.Kind)
+		switch {
+		case !ours || s.Reason == brokerv1.ReasonNotSynced: // That one is the broker's fault, not the object's.
+		case w.shown[s]:
+			shown[s] = true
+		default:
+			version, err := show(ctx, w.objects.Resource(resource).Namespace(s.Namespace), s)
+			if err == nil {
+				_ = version
+				shown[s] = true
+			} else if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The next pass sees what changed.
+				failure = cmp.Or(failure, fmt.Errorf("%s %s: %w", s.Kind, s.Name, err))
+			}
+		}
+	}
+	w.shown = shown
+	return failure
+}
+
+// resourceOf returns false for a kind that is CAPA's.
+func (w *writer) resourceOf(kind string) (schema.GroupVersionResource, bool) {
+	ours := v1alpha1.GroupVersion.WithKind(kind)
+	resource, _ := meta.UnsafeGuessKindToResource(ours) // It is right for all of ours.
+	return resource, slices.Contains(w.resolver.Reader().Kinds().Resources(), ours.GroupKind())
+}
+
+// show writes s unless the object shows it already, and returns the object's version.
+func show(ctx context.Context, objects dynamic.ResourceInterface, s resolver.Status) (string, error) {
+	// Not the Go type: an invalid object, which most needs a status, may not fit it.
+	o, err := objects.Get(ctx, s.Name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	if o.GetGeneration() != s.Generation {
+		return "", nil // The edit is on its way to the Reader, and will bring another pass.
+	}
+	var status v1alpha1.Status
+	if fields, ok := o.Object["status"].(map[string]any); ok {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status); err != nil {
+			return "", err
+		}
+	}
+	if !meta.SetStatusCondition(&status.Conditions, ready(s)) {
+		return o.GetResourceVersion(), nil
+	}
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]string{"resourceVersion": o.GetResourceVersion()},
+		"status":   status,
+	})
+	if err != nil {
+		return "", err
+	}
+	if o, err = objects.Patch(ctx, s.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status"); err != nil {
+		return "", err
+	}
+	return o.GetResourceVersion(), nil
+}
+
+func ready(s resolver.Status) metav1.Condition {
+	c := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: reasonValid, ObservedGeneration: s.Generation}
+	if s.Reason != "" {
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, string(s.Reason), fmt.Sprintf("%.*s", maxMessage, s.Message)
+	}
+	return c
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
