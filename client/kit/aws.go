@@ -1,0 +1,63 @@
+package kit
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/client/awscred"
+)
+
+// AWSSpec is what an object's spec says about AWS.
+type AWSSpec struct {
+	// IdentityKind and IdentityName are its identityRef. Both empty means the controller identity.
+	IdentityKind, IdentityName string
+	// AccountID is the account that the identity must be in. Empty means the one
+	// recorded on the object, which is the first that it used.
+	AccountID string
+	// Region may be empty, for any region in the identity's partition.
+	Region string
+}
+
+// AWS is an object's AWS credential, for one reconcile.
+type AWS struct {
+	Region      string
+	Credentials aws.CredentialsProvider
+	Identity    *brokerv1.Identity
+}
+
+// Config returns a copy of base with this region and these credentials.
+func (a *AWS) Config(base aws.Config) aws.Config {
+	config := base.Copy()
+	config.Region, config.Credentials = a.Region, a.Credentials
+	return config
+}
+
+// AWS returns the object's AWS credential.
+func (k *Kit) AWS(ctx context.Context, object kube.Object, spec AWSSpec) (*AWS, error) {
+	wanted := &brokerv1.AWSTarget{
+		AccountId: cmp.Or(spec.AccountID, object.GetAnnotations()[v1alpha1.AnnotationAccount]),
+		Region:    spec.Region,
+	}
+	if spec.IdentityKind != "" || spec.IdentityName != "" {
+		wanted.IdentityRef = &brokerv1.IdentityRef{Kind: spec.IdentityKind, Name: spec.IdentityName}
+	}
+	target := &brokerv1.Target{Cloud: &brokerv1.Target_Aws{Aws: wanted}}
+	granted, err := k.ask(ctx, object, target, nil)
+	if err != nil {
+		return nil, err
+	}
+
+	identity := granted.token.Identity
+	if err := k.annotate(ctx, object, map[string]string{v1alpha1.AnnotationAccount: identity.GetAccountId()}); err != nil {
+		return nil, err
+	}
+	k.announce(object, identity.GetSource())
+
+	wanted.AccountId = identity.GetAccountId()
+	return &AWS{Region: granted.config.GetAws().GetRegion(), Credentials: awscred.New(k.broker, target), Identity: identity}, nil
+}

@@ -1,0 +1,105 @@
+package kit
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/client/azurecred"
+)
+
+// Azure holds the three arguments of an ARM client's constructor, for one reconcile.
+type Azure struct {
+	SubscriptionID string
+	Credential     azcore.TokenCredential
+	Options        *arm.ClientOptions // the caller's to change
+
+	// Token is the ARM token that Credential starts with. Its Identity says whose it is.
+	Token *client.Token
+}
+
+// Azure returns the object's Azure credential. Its resource group is found
+// through its controller or, if it has none, its only owner.
+func (k *Kit) Azure(ctx context.Context, object kube.Object) (*Azure, error) {
+	owners, owner := object.GetOwnerReferences(), metav1.GetControllerOfNoCopy(object)
+	switch {
+	case len(owners) == 0:
+		return k.AzureOwnedBy(ctx, object, nil)
+	case len(owners) == 1:
+		owner = &owners[0]
+	case owner == nil:
+		const reason = brokerv1.ReasonCredentialInvalid
+		return nil, &client.Error{Code: reason.Code(), Reason: reason, Message: object.GetName() +
+			" has several owners and none is its controller, so its resource group is unclear: mark one with controller: true"}
+	}
+	return k.AzureOwnedBy(ctx, object, &brokerv1.Owner{ApiVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name})
+}
+
+// AzureOwnedBy is Azure for a kind that names its owner in its spec. A nil owner
+// means that it has none, whatever its owner references say.
+func (k *Kit) AzureOwnedBy(ctx context.Context, object kube.Object, owner *brokerv1.Owner) (*Azure, error) {
+	annotations := object.GetAnnotations()
+	azure := &brokerv1.AzureTarget{
+		Owner:          owner,
+		SubscriptionId: annotations[v1alpha1.AnnotationSubscription],
+		LastCredential: annotations[v1alpha1.AnnotationLastCredential],
+		Deleting:       object.GetDeletionTimestamp() != nil,
+	}
+	if name, ok := annotations[v1alpha1.AnnotationCredentialFrom]; ok {
+		azure.CredentialFrom = &name
+	}
+	// A new object's Secret may have been applied together with it.
+	target := &brokerv1.Target{Cloud: &brokerv1.Target_Azure{Azure: azure}, ConsistentRead: azure.GetSubscriptionId() == ""}
+	// ARM clients always ask for CAE, so this shares their entry in the broker's cache.
+	granted, err := k.ask(ctx, object, target, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{EnableCae: true}})
+	if err != nil {
+		return nil, err
+	}
+
+	identity := granted.token.Identity
+	if err := k.annotate(ctx, object, map[string]string{
+		v1alpha1.AnnotationSubscription:   identity.GetSubscriptionId(),
+		v1alpha1.AnnotationLastCredential: identity.GetLastCredential(),
+	}); err != nil {
+		return nil, err
+	}
+	k.announce(object, identity.GetSource())
+
+	azure.SubscriptionId, azure.LastCredential = identity.GetSubscriptionId(), identity.GetLastCredential()
+	return &Azure{
+		SubscriptionID: identity.GetSubscriptionId(),
+		Credential:     primedCredential{granted, azurecred.New(k.broker, target)},
+		Options:        azurecred.ClientOptions(granted.config),
+		Token:          granted.token,
+	}, nil
+}
+
+// ForgetSubscription unpins an object that certainly has nothing in Azure, such
+// as one whose creation was refused, so that it can be repointed.
+func (k *Kit) ForgetSubscription(ctx context.Context, object kube.Object) error {
+	return k.annotate(ctx, object, map[string]string{v1alpha1.AnnotationSubscription: ""})
+}
+
+// primedCredential answers ARM clients with the token in hand, so that they act
+// as the very identity that was recorded.
+type primedCredential struct {
+	first grant
+	later azcore.TokenCredential
+}
+
+func (c primedCredential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	token, armScope := c.first.token, c.first.config.GetAzure().GetArmAudience()+"/.default"
+	if !slices.Equal(options.Scopes, []string{armScope}) || options.TenantID != "" || options.Claims != "" || !time.Now().Before(token.RefreshAt) {
+		return c.later.GetToken(ctx, options)
+	}
+	return azcore.AccessToken{Token: token.Reveal().GetAzure().GetAccessToken(), ExpiresOn: token.RefreshAt, RefreshOn: token.RefreshAt}, nil
+}

@@ -1,0 +1,140 @@
+// Package kit puts a controller-runtime reconciler on the broker. Given the
+// object in hand, it asks for that object's credential and returns what an SDK
+// client needs.
+//
+// It returns nothing until the object is pinned, by an annotation, to the
+// credential's subscription or account. So a credential that is later repointed
+// is refused, and cannot make a second copy of the object's resources elsewhere.
+//
+// A reconciler that uses it needs patch on its own kind, and create and patch on
+// events.k8s.io. It needs no right to Secrets or identities.
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/tools/events"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+)
+
+const (
+	// brokerTimeout is how long a worker waits for a broker that is not there.
+	brokerTimeout = 15 * time.Second
+	// eventLife is how long Kubernetes keeps an event by default.
+	eventLife = time.Hour
+	// A client configuration is asked for again as often as a token must be, and
+	// kept for as long as a token could stand in.
+	configRefresh, configLife = 5 * time.Minute, 24 * time.Hour
+)
+
+// Kit serves any number of reconcilers and kinds at once.
+//
+// Its methods may patch the object, and then overwrite it with the API server's
+// reply. Call them before changing anything on it. If it is out of date, the
+// error is a conflict.
+type Kit struct {
+	broker *client.Client
+	kube   kube.Client
+	events events.EventRecorder
+
+	announced *cache.Expiring // an object's UID to the source in its last event
+	configs   *cache.Expiring // configKey to keptConfig
+}
+
+// New returns a kit, usually with a manager's client and event recorder.
+func New(broker *client.Client, objects kube.Client, recorder events.EventRecorder) *Kit {
+	return &Kit{broker: broker, kube: objects, events: recorder, announced: cache.NewExpiring(), configs: cache.NewExpiring()}
+}
+
+// A grant is the broker's yes.
+type grant struct {
+	token  *client.Token
+	config *brokerv1.GetClientConfigResponse
+}
+
+// ask completes a target from its object, and puts it to the broker.
+func (k *Kit) ask(ctx context.Context, object kube.Object, target *brokerv1.Target, options *brokerv1.TokenOptions) (grant, error) {
+	kind, err := k.kube.GroupVersionKindFor(object)
+	if err != nil {
+		return grant{}, err
+	}
+	target.Namespace, target.Object = object.GetNamespace(), kind.Kind+"/"+object.GetName()
+
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	token, err := k.broker.Token(ctx, target, options)
+	if err != nil {
+		return grant{}, err
+	}
+	config, err := k.config(ctx, target, token.Identity)
+	return grant{token, config}, err
+}
+
+type configKey struct{ source, subscription, account, region string }
+
+type keptConfig struct {
+	config *brokerv1.GetClientConfigResponse
+	due    time.Time
+}
+
+// config saves a second call on each reconcile, and lets a token that stands in
+// during an outage be used.
+func (k *Kit) config(ctx context.Context, target *brokerv1.Target, identity *brokerv1.Identity) (*brokerv1.GetClientConfigResponse, error) {
+	key := configKey{identity.GetSource(), identity.GetSubscriptionId(), identity.GetAccountId(), target.GetAws().GetRegion()}
+	entry, _ := k.configs.Get(key)
+	kept, found := entry.(keptConfig)
+	if found && time.Now().Before(kept.due) {
+		return kept.config, nil
+	}
+	config, err := k.broker.ClientConfig(ctx, target)
+	if failure, ok := errors.AsType[*client.Error](err); ok && found && !failure.Refused() {
+		config, err = kept.config, nil
+	}
+	// A reply for another source means that the choice changed between the two calls.
+	if err == nil && config.GetIdentity().GetSource() == key.source {
+		k.configs.Set(key, keptConfig{config, time.Now().Add(configRefresh)}, configLife)
+	}
+	return config, err
+}
+
+// annotate sets annotations, and removes those whose value is empty.
+func (k *Kit) annotate(ctx context.Context, object kube.Object, values map[string]string) error {
+	annotations := map[string]string{}
+	maps.Copy(annotations, object.GetAnnotations())
+	for name, value := range values {
+		if annotations[name] = value; value == "" {
+			delete(annotations, name)
+		}
+	}
+	before := object.GetAnnotations()
+	if maps.Equal(annotations, before) {
+		return nil
+	}
+	patch := kube.MergeFromWithOptions(object.DeepCopyObject().(kube.Object), kube.MergeFromWithOptimisticLock{})
+	object.SetAnnotations(annotations)
+	if err := k.kube.Patch(ctx, object, patch); err != nil {
+		object.SetAnnotations(before)
+		return fmt.Errorf("recording the credential: %w", err)
+	}
+	return nil
+}
+
+// announce emits CredentialFrom when the source changes, or the last event has expired.
+func (k *Kit) announce(object kube.Object, source string) {
+	if last, _ := k.announced.Get(object.GetUID()); last == source {
+		return
+	}
+	k.announced.Set(object.GetUID(), source, eventLife)
+	// The recorder folds together events that differ only in their note.
+	from := &corev1.ObjectReference{Name: source}
+	k.events.Eventf(object, from, corev1.EventTypeNormal, "CredentialFrom", "Reconcile", "Using the credential from %s", source)
+}

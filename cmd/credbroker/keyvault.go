@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/reconciler/keyvault"
+)
+
+func init() { register(newKeyVaultCommand) }
+
+type keyVaultFlags struct {
+	client         clientFlags
+	log            logFlags
+	options        keyvault.Options
+	kubeconfig     string
+	namespaces     []string
+	opsListen      string
+	leaderElect    bool
+	leaseNamespace string
+}
+
+func newKeyVaultCommand() *cobra.Command {
+	var f keyVaultFlags
+	cmd := &cobra.Command{
+		Use:   "keyvault",
+		Short: "Keep Azure Key Vaults as their KeyVault objects describe them",
+		Long: `Keep Azure Key Vaults as their KeyVault objects describe them: create, recover,
+update and delete them, and purge a predecessor where every guard allows it.
+
+It gets its tokens from the broker, and needs no right to read Secrets.`,
+		Example: `  credbroker keyvault --broker credbroker.credbroker-system:8443 \
+    --ca ca.crt --cert keyvault.crt --key keyvault.key \
+    --cluster-name prod-west --leader-elect --ops-listen :8080`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), cmd.ErrOrStderr()) },
+	}
+	flags := cmd.Flags()
+	f.client.bind(flags)
+	f.log.bind(flags)
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, then the pod's own)")
+	flags.StringSliceVar(&f.namespaces, "watch-namespaces", nil, "reconcile only in these `namespaces` (default: all)")
+	flags.DurationVar(&f.options.SyncPeriod, "sync-period", 5*time.Minute, "how often to check each vault for drift or deletion")
+	flags.StringVar(&f.options.ClusterName, "cluster-name", "default", "this cluster's `name` in each vault's owner tag; changing it disowns them")
+	flags.StringVar(&f.opsListen, "ops-listen", "", "serve /healthz, /readyz and /metrics on this `HOST:PORT`")
+	flags.BoolVar(&f.leaderElect, "leader-elect", false, "work only while holding the Lease credbroker-keyvault, so that replicas can stand by")
+	flags.StringVar(&f.leaseNamespace, "leader-elect-namespace", "", "the Lease's `namespace` (default: the pod's own, or the kubeconfig's)")
+	return cmd
+}
+
+func (f *keyVaultFlags) run(ctx context.Context, stderr io.Writer) error {
+	if f.options.SyncPeriod <= 0 {
+		return errors.New("--sync-period must be positive")
+	}
+	log := f.log.logger(stderr)
+	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	klog.SetSlogLogger(log)
+
+	broker, err := f.client.connect(log)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	mgr, err := f.newManager()
+	if err != nil {
+		return err
+	}
+	if err := keyvault.Setup(mgr, broker, f.options); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func (f *keyVaultFlags) newManager() (manager.Manager, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	config, err := loader.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the cluster (see --kubeconfig): %w", err)
+	}
+	config.QPS = -1 // The API server's own fairness is a better limit.
+	if f.leaseNamespace == "" {
+		if f.leaseNamespace, _, err = loader.Namespace(); err != nil {
+			return nil, err
+		}
+	}
+
+	options := manager.Options{
+		Scheme:                        runtime.NewScheme(),
+		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		LeaderElection:                f.leaderElect,
+		LeaderElectionID:              "credbroker-keyvault",
+		LeaderElectionNamespace:       f.leaseNamespace,
+		LeaderElectionReleaseOnCancel: true,
+	}
+	if err := errors.Join(corev1.AddToScheme(options.Scheme), v1alpha1.AddToScheme(options.Scheme)); err != nil {
+		return nil, err
+	}
+	if len(f.namespaces) > 0 {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{}
+	}
+	for _, namespace := range f.namespaces {
+		if namespace == "" {
+			return nil, errors.New("--watch-namespaces has an empty name")
+		}
+		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
+	}
+	if f.opsListen != "" {
+		options.Metrics.BindAddress = f.opsListen
+	}
+	mgr, err := manager.New(config, options)
+	if err != nil {
+		return nil, err
+	}
+	return mgr, errors.Join(
+		mgr.AddMetricsServerExtraHandler("/healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })),
+		mgr.AddMetricsServerExtraHandler("/readyz", keyVaultsSynced(mgr.GetCache())),
+	)
+}
+
+// keyVaultsSynced answers 200 once the KeyVaults can be watched, also on a replica that stands by.
+func keyVaultsSynced(informers cache.Cache) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		informer, err := informers.GetInformer(r.Context(), &v1alpha1.KeyVault{}, cache.BlockUntilSynced(false))
+		if err != nil || !informer.HasSynced() {
+			http.Error(w, "KeyVaults are not synced", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}

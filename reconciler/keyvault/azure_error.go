@@ -1,0 +1,83 @@
+package keyvault
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+)
+
+// An azureError is a failed call to ARM. Its predicates are false for nil.
+type azureError struct {
+	doing      string
+	status     int // zero if there was no reply
+	code       string
+	message    string
+	retryAfter time.Duration
+	cause      error
+}
+
+// newAzureError takes a nil err to mean a successful reply with nothing in it.
+func newAzureError(doing string, err error) *azureError {
+	e := &azureError{doing: doing, cause: cmp.Or(err, errIncomplete)}
+	refusal, ok := errors.AsType[*azcore.ResponseError](err)
+	if !ok {
+		return e
+	}
+	reply := refusal.RawResponse
+	var body struct{ Error struct{ Message string } }
+	_ = runtime.UnmarshalAsJSON(reply, &body) // A proxy's error page has no message.
+	e.status, e.code, e.message = refusal.StatusCode, refusal.ErrorCode, body.Error.Message
+	if token, ok := strings.CutPrefix(reply.Request.Header.Get("Authorization"), "Bearer "); ok {
+		e.message = strings.ReplaceAll(e.message, token, "[token]")
+	}
+	if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
+		e.retryAfter = time.Duration(min(seconds, 3600)) * time.Second
+	}
+	return e
+}
+
+func (e *azureError) Error() string {
+	if e.status == 0 {
+		return fmt.Sprintf("Could not %s: %.500q", e.doing, e.cause)
+	}
+	return fmt.Sprintf("Could not %s: Azure answered %d %.100s: %.1000q", e.doing, e.status, e.code, e.message)
+}
+
+func (e *azureError) Unwrap() error { return e.cause }
+
+func (e *azureError) is(status int, codes ...string) bool {
+	return e != nil && e.status == status && slices.Contains(codes, e.code)
+}
+
+// worldChanged reports whether a write met something that the read before it did
+// not show. Azure's codes do not say what, so the only answer is to look again.
+func (e *azureError) worldChanged() bool {
+	return e.is(http.StatusBadRequest, "SoftDeletedVaultDoesNotExist") || e.is(http.StatusNotFound, "DeletedVaultNotFound") ||
+		e != nil && e.status == http.StatusConflict && e.code != "MissingSubscriptionRegistration"
+}
+
+// definite reports whether Azure did nothing, and would do nothing if asked again as things stand.
+func (e *azureError) definite() bool {
+	return e != nil && e.status/100 == 4 && !e.worldChanged() && e.status != http.StatusRequestTimeout && e.status != http.StatusTooManyRequests
+}
+
+func (e *azureError) reason() reason {
+	switch {
+	case !e.definite():
+		return azureUnavailable
+	case e.code == "ResourceGroupNotFound":
+		return resourceGroupNotFound
+	case e.status == http.StatusBadRequest:
+		return settingsRejected
+	default:
+		return azureRefused
+	}
+}

@@ -1,0 +1,212 @@
+package keyvault
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// A view is what Azure has shown during one reconcile. There is none if a read failed.
+type view struct {
+	live    *armkeyvault.Vault // with Properties
+	deleted *deletedVault
+	noGroup bool
+	blind   bool // the identity may not read deleted vaults
+
+	nameTaken       bool     // a create has just met a conflict
+	recoveryRefused bool     // Azure has just found nothing to recover
+	updated         bool     // live is the reply to an update
+	imposedTags     []string // tags that Azure adds to whatever is written, by policy
+}
+
+type deletedVault struct {
+	id        vaultID
+	location  string // canonical
+	tags      map[string]*string
+	protected bool
+	deletedAt time.Time
+	expiresAt time.Time // when Azure will purge it
+	purging   bool      // at our request
+}
+
+// An action is a write to Azure. Its name is a metric's label.
+type action string
+
+const (
+	actCreate  action = "create"
+	actRecover action = "recover"
+	actUpdate  action = "update"
+	actPurge   action = "purge"
+	actDelete  action = "delete"
+)
+
+// A step is an action or, without one, the state in which to rest.
+type step struct {
+	action   action
+	settings settings // to create, recover or update with
+	ready    v1alpha1.Condition
+}
+
+func rest(why reason, format string, args ...any) step {
+	return step{ready: why.because(format, args...)}
+}
+
+// decide chooses the next step. Every rule about what may happen to a vault is here.
+func decide(g goal, v view) step {
+	switch {
+	case g.deleting:
+		return decideDeletion(g, v)
+	case g.observeOnly && v.live == nil:
+		return rest(azureResourceNotFound, "Vault %s is not live, and the reconcile policy is skip.", g.id.name)
+	case g.observeOnly:
+		return rest(succeeded, "Vault %s exists. The reconcile policy is skip, so it is left as it is.", g.id.name)
+	case v.noGroup:
+		return rest(resourceGroupNotFound, "Resource group %q does not exist in subscription %s. Create it, or correct the owner or the credential.",
+			g.id.group, g.id.subscription)
+	case v.live != nil:
+		return decideLive(g, v)
+	case v.deleted != nil:
+		return decideDeleted(g, *v.deleted)
+	case v.blind && (v.nameTaken || g.mode() == v1alpha1.CreateModeRecover):
+		return decideBlind(g, v)
+	case g.mode() == v1alpha1.CreateModeRecover:
+		return nothingDeleted(g)
+	case v.nameTaken:
+		return nameHeldElsewhere(g)
+	default:
+		return step{action: actCreate, settings: g.settings(nil)}
+	}
+}
+
+func decideDeletion(g goal, v view) step {
+	switch {
+	case v.live == nil || g.claim(v.live.Tags) != ours:
+		return rest(succeeded, "No live vault belongs to this object.")
+	case tag(v.live.Tags, disposableTag) != "" && !g.disposable() && !v.updated:
+		// The tag is out of date, and on the deleted vault it would invite a purge.
+		return step{action: actUpdate, settings: settingsOf(v.live).without(disposableTag)}
+	default:
+		return step{action: actDelete}
+	}
+}
+
+func decideLive(g goal, v view) step {
+	claim := g.claim(v.live.Tags)
+	if claim < adoptable {
+		return notOurs(g, v.live.Tags)
+	}
+	if location := canonicalLocation(valueOf(v.live.Location)); location != g.location {
+		return rest(immutableField, "spec.location is %s, but vault %s is in %s and Azure cannot move it. Use another azureName, or that location.",
+			g.location, g.id.name, location)
+	}
+	if state := valueOf(v.live.Properties.ProvisioningState); state == armkeyvault.VaultProvisioningStateRegisteringDNS {
+		return rest(reconciling, "Azure is registering vault %s in DNS.", g.id.name)
+	}
+	want := g.settings(v.live)
+	drift := want.differences(settingsOf(v.live), v.imposedTags)
+	fixed := g.unchangeable(v.live.Properties)
+	switch {
+	// Our own vault is kept up in every other respect, but none is adopted to be broken from the start.
+	case len(fixed) > 0 && (len(drift) == 0 || claim != ours):
+		return rest(immutableField, "Azure cannot change this on vault %s: %s. Make the spec agree.", g.id.name, strings.Join(fixed, "; "))
+	case len(drift) > 0 && v.updated:
+		return rest(settingsRejected, "Azure accepted an update of vault %s, but did not apply %s. Look for an Azure Policy that overrides the spec.",
+			g.id.name, strings.Join(drift, ", "))
+	case len(drift) > 0:
+		return step{action: actUpdate, settings: want}
+	default:
+		return rest(succeeded, "Vault %s matches the spec.", g.id.name)
+	}
+}
+
+func decideDeleted(g goal, d deletedVault) step {
+	switch {
+	case d.purging:
+		return rest(purging, "Azure is purging deleted vault %s, which can take minutes.", g.id.name)
+	case g.mode() == v1alpha1.CreateModeDefault:
+		return rest(softDeleted, "Vault %s was deleted from %s, and its name is held until %s. Set createMode to createOrRecover, or use another azureName.",
+			g.id.name, d.place(), timestamp(d.expiresAt))
+	case g.wouldPurge():
+		if unmet := unmetGuards(g, d); len(unmet) > 0 {
+			return rest(purgeRefused, "Deleted vault %s was not purged. %s", g.id.name, strings.Join(unmet, " "))
+		}
+		return step{action: actPurge}
+	case !d.wasAt(g):
+		return rest(deletedElsewhere, "Vault %s was deleted from %s, and cannot be recovered into %s. Recover it there, or use another azureName.",
+			g.id.name, d.place(), place(g.id, g.location))
+	case g.claim(d.tags) < adoptable:
+		return notOurs(g, d.tags)
+	default:
+		return step{action: actRecover, settings: g.settings(nil)}
+	}
+}
+
+// unmetGuards returns a sentence for each reason not to purge.
+func unmetGuards(g goal, d deletedVault) (unmet []string) {
+	if !g.allowPurge {
+		unmet = append(unmet, fmt.Sprintf("Guard 1: the Namespace lacks the label %s=true.", v1alpha1.LabelAllowPurge))
+	}
+	if !d.wasAt(g) {
+		unmet = append(unmet, fmt.Sprintf("Guard 2: it was in %s, not in %s.", d.place(), place(g.id, g.location)))
+	}
+	confirmed, err := time.Parse(time.RFC3339, strings.TrimSpace(g.confirmPurge))
+	switch {
+	case g.claim(d.tags) < adoptable:
+		unmet = append(unmet, "Guard 3: "+notOurs(g, d.tags).ready.Message)
+	case tag(d.tags, disposableTag) != "true" && (err != nil || confirmed.Unix() != d.deletedAt.Unix()):
+		unmet = append(unmet, fmt.Sprintf("Guard 3: it is not tagged %s. To destroy it and its secrets for good, set the annotation %s=%s.",
+			disposableTag, v1alpha1.AnnotationConfirmPurge, timestamp(d.deletedAt)))
+	}
+	if d.protected {
+		unmet = append(unmet, fmt.Sprintf("Guard 4: it has purge protection until its scheduledPurgeDate, %s.", timestamp(d.expiresAt)))
+	}
+	return unmet
+}
+
+// decideBlind is for a name that may be a deleted vault's, when the identity cannot look.
+func decideBlind(g goal, v view) step {
+	const grant = "Grant it Microsoft.KeyVault/locations/deletedVaults/read on the subscription."
+	switch {
+	case g.wouldPurge():
+		return rest(purgeRefused, "The name %s is taken, and nothing was purged. Guard 2: the identity cannot read deleted vaults. %s", g.id.name, grant)
+	case !g.held || g.mode() == v1alpha1.CreateModeDefault:
+		return rest(deletedVaultsUnreadable, "A deleted vault may hold the name %s, but the identity cannot read deleted vaults. %s", g.id.name, grant)
+	case !v.recoveryRefused:
+		return step{action: actRecover, settings: g.settings(nil)}
+	case v.nameTaken:
+		return nameHeldElsewhere(g)
+	default:
+		return nothingDeleted(g)
+	}
+}
+
+func notOurs(g goal, tags map[string]*string) step {
+	if g.claim(tags) == unadoptable {
+		return rest(adoptionRefused, "Vault %s has no %s tag, and the global credential adopts vaults only in a Namespace labelled %s=true.",
+			g.id.name, ownerTag, v1alpha1.LabelAllowAdopt)
+	}
+	return rest(ownedByAnother, "Vault %s is tagged for %q, not %q. Use another azureName or, on a new object in a Namespace labelled %s=true, the annotation %s=true.",
+		g.id.name, tag(tags, ownerTag), g.owner, v1alpha1.LabelAllowAdopt, v1alpha1.AnnotationTakeOver)
+}
+
+func nothingDeleted(g goal) step {
+	return rest(nothingToRecover, "There is no deleted vault %s in %s. Set createMode to createOrRecover to create an empty one.", g.id.name, g.location)
+}
+
+func nameHeldElsewhere(g goal) step {
+	return rest(nameUnavailable, "Azure reports a conflict over the name %s, but shows no such vault here. If this lasts, the name is taken elsewhere: use another azureName.",
+		g.id.name)
+}
+
+func (d deletedVault) wasAt(g goal) bool { return d.id.is(g.id) && d.location == g.location }
+func (d deletedVault) place() string     { return place(d.id, d.location) }
+
+func place(id vaultID, location string) string {
+	return fmt.Sprintf("resource group %q (%s)", id.group, location)
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

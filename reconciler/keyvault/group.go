@@ -1,0 +1,87 @@
+package keyvault
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+var (
+	ourGroupKind = v1alpha1.GroupVersion.WithKind(v1alpha1.KindAzureResourceGroup)
+	asoGroupKind = schema.GroupVersionKind{Group: "resources.azure.com", Version: "v1api20200601", Kind: "ResourceGroup"}
+
+	errNoGroup = errors.New("its resource group's object does not exist")
+)
+
+// A group is the resource group that spec.owner leads to.
+type group struct {
+	name         string          // in Azure
+	subscription string          // empty if only the credential says
+	owner        *brokerv1.Owner // nil for an armId
+	credential   string          // its credential-from annotation
+}
+
+// findGroup returns errNoGroup, and a group with only an owner, if the owner is certainly absent.
+func (p *pass) findGroup(ctx context.Context) (group, error) {
+	if id := p.kv.Spec.Owner.ARMID; id != "" {
+		return group{subscription: segment(id, 2), name: segment(id, 4)}, nil
+	}
+	key := kube.ObjectKey{Namespace: p.kv.Namespace, Name: p.kv.Spec.Owner.Name}
+
+	var ours v1alpha1.AzureResourceGroup
+	err := p.cached.Get(ctx, key, &ours)
+	if apierrors.IsNotFound(err) {
+		err = p.apiServer.Get(ctx, key, &ours) // It may have been applied a moment ago.
+	}
+	if err == nil {
+		return groupOf(ourGroupKind, &ours, ours.Spec.AzureName), nil
+	} else if !apierrors.IsNotFound(err) {
+		return group{}, fmt.Errorf("reading AzureResourceGroup %s: %w", key.Name, err)
+	}
+
+	var theirs unstructured.Unstructured
+	theirs.SetGroupVersionKind(asoGroupKind)
+	if err := p.apiServer.Get(ctx, key, &theirs); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return group{owner: ownerFor(ourGroupKind, key.Name)}, errNoGroup
+	} else if err != nil {
+		return group{}, fmt.Errorf("reading ResourceGroup %s: %w", key.Name, err)
+	}
+	azureName, _, _ := unstructured.NestedString(theirs.Object, "spec", "azureName")
+	id, _, _ := unstructured.NestedString(theirs.Object, "status", "id")
+	found := groupOf(asoGroupKind, &theirs, azureName)
+	found.subscription = cmp.Or(segment(id, 2), found.subscription)
+	return found, nil
+}
+
+func groupOf(kind schema.GroupVersionKind, object kube.Object, azureName string) group {
+	annotations := object.GetAnnotations()
+	return group{
+		name:         cmp.Or(azureName, object.GetName()),
+		subscription: cmp.Or(segment(annotations[v1alpha1.AnnotationResourceID], 2), annotations[v1alpha1.AnnotationSubscription]),
+		owner:        ownerFor(kind, object.GetName()),
+		credential:   annotations[v1alpha1.AnnotationCredentialFrom],
+	}
+}
+
+func ownerFor(kind schema.GroupVersionKind, name string) *brokerv1.Owner {
+	return &brokerv1.Owner{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: name}
+}
+
+// segment returns a part of "/subscriptions/S/resourceGroups/G", in which S is the second and G the fourth.
+func segment(id string, n int) string {
+	if parts := strings.Split(id, "/"); n < len(parts) {
+		return parts[n]
+	}
+	return ""
+}

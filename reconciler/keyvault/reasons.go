@@ -1,0 +1,82 @@
+package keyvault
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+)
+
+// A reason is why Ready is what it is. The kit adds those for the broker's refusals.
+type reason string
+
+const (
+	succeeded reason = "Succeeded"
+
+	queued      reason = "Queued"
+	reconciling reason = "Reconciling"
+	purging     reason = "Purging"
+
+	waitingForOwner         reason = "WaitingForOwner"
+	resourceGroupNotFound   reason = "ResourceGroupNotFound"
+	azureResourceNotFound   reason = "AzureResourceNotFound"
+	nothingToRecover        reason = "NothingToRecover"
+	nameUnavailable         reason = "NameUnavailable"
+	deletedVaultsUnreadable reason = "DeletedVaultsUnreadable"
+	azureRefused            reason = "AzureRefused"
+	azureUnavailable        reason = "AzureUnavailable"
+	kubernetesUnavailable   reason = "KubernetesUnavailable"
+
+	softDeleted            reason = "SoftDeleted"
+	deletedElsewhere       reason = "DeletedElsewhere"
+	purgeRefused           reason = "PurgeRefused"
+	ownedByAnother         reason = "OwnedByAnother"
+	adoptionRefused        reason = "AdoptionRefused"
+	immutableField         reason = "ImmutableField"
+	settingsRejected       reason = "SettingsRejected"
+	subscriptionMismatch   reason = "SubscriptionMismatch"
+	resourceGroupMismatch  reason = "ResourceGroupMismatch"
+	invalidReconcilePolicy reason = "InvalidReconcilePolicy"
+)
+
+var severities = map[reason]v1alpha1.Severity{
+	queued:      v1alpha1.SeverityInfo,
+	reconciling: v1alpha1.SeverityInfo,
+	purging:     v1alpha1.SeverityInfo,
+
+	waitingForOwner:         v1alpha1.SeverityWarning,
+	resourceGroupNotFound:   v1alpha1.SeverityWarning,
+	azureResourceNotFound:   v1alpha1.SeverityWarning,
+	nothingToRecover:        v1alpha1.SeverityWarning,
+	nameUnavailable:         v1alpha1.SeverityWarning,
+	deletedVaultsUnreadable: v1alpha1.SeverityWarning,
+	azureRefused:            v1alpha1.SeverityWarning,
+	azureUnavailable:        v1alpha1.SeverityWarning,
+	kubernetesUnavailable:   v1alpha1.SeverityWarning,
+
+	softDeleted:            v1alpha1.SeverityError,
+	deletedElsewhere:       v1alpha1.SeverityError,
+	purgeRefused:           v1alpha1.SeverityError,
+	ownedByAnother:         v1alpha1.SeverityError,
+	adoptionRefused:        v1alpha1.SeverityError,
+	immutableField:         v1alpha1.SeverityError,
+	settingsRejected:       v1alpha1.SeverityError,
+	subscriptionMismatch:   v1alpha1.SeverityError,
+	resourceGroupMismatch:  v1alpha1.SeverityError,
+	invalidReconcilePolicy: v1alpha1.SeverityError,
+}
+
+// because returns the Ready condition that has this reason.
+func (r reason) because(format string, args ...any) v1alpha1.Condition {
+	ready := v1alpha1.Condition{Condition: metav1.Condition{
+		Type:    v1alpha1.ConditionReady,
+		Status:  metav1.ConditionTrue,
+		Reason:  string(r),
+		Message: fmt.Sprintf(format, args...),
+	}}
+	if r != succeeded {
+		ready.Status, ready.Severity = metav1.ConditionFalse, severities[r]
+	}
+	return ready
+}
