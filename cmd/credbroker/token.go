@@ -39,7 +39,7 @@ it, use config or explain.`,
   credbroker token --namespace team-a --azure -o json | jq -r .token.azure.access_token
 
   # AWS keys for this shell.
-  eval "$(credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o env)"
+  keys=$(credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o env) && eval "$keys"
 
   # In a profile of ~/.aws/config:
   credential_process = credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o credential-process`,
