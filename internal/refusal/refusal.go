@@ -6,7 +6,11 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"time"
+
+	"google.golang.org/grpc/codes"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 )
@@ -45,6 +49,13 @@ func (e Error) After(wait time.Duration) *Error {
 	return &e
 }
 
+// Passing reports whether the refusal may end by itself, and so says nothing
+// against a token that is already held.
+func (e *Error) Passing() bool {
+	code := e.Reason.Code()
+	return code == codes.Unavailable || code == codes.ResourceExhausted || code == codes.Internal
+}
+
 func (e *Error) Error() string { return string(e.Reason) + ": " + e.Message }
 
 func (e *Error) Unwrap() error { return e.Cause }
@@ -56,4 +67,14 @@ func From(err error) *Error {
 		return e
 	}
 	return New(brokerv1.ReasonInternal, "", "the broker failed; its log has the cause").Because(err)
+}
+
+// FromPanic turns a recovered panic into INTERNAL. The cause has the stack, but of
+// the value only its type, since that could be a secret.
+func FromPanic(value any) *Error {
+	what := fmt.Sprintf("a %T", value)
+	if err, ok := value.(runtime.Error); ok {
+		what = err.Error()
+	}
+	return From(fmt.Errorf("panic: %s\n%s", what, debug.Stack()))
 }

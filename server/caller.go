@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"regexp"
+	"time"
+
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/mtls"
+	"github.com/credbroker/credbroker/internal/refusal"
+)
+
+var localNamePattern = regexp.MustCompile(`^[\w.-]{1,63}$`)
+
+// caller is who is at the other end of a connection. It is worked out once, in the
+// handshake.
+type caller struct {
+	credentials.AuthInfo
+	name    string
+	address string
+	// expires is when its certificate does, or zero on a Unix socket.
+	expires time.Time
+	// unknown says why there is no name. The handshake still succeeds, so that each
+	// call can tell the caller what is wrong with its certificate.
+	unknown error
+}
+
+// identifying is transport credentials whose AuthInfo is a *caller.
+type identifying struct {
+	credentials.TransportCredentials
+	identify func(credentials.AuthInfo) caller
+	log      *slog.Logger
+}
+
+func (i identifying) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := i.TransportCredentials.ServerHandshake(raw)
+	if err != nil {
+		if !errors.Is(err, io.EOF) { // which is only a probe of the port
+			i.log.Info("handshake failed", "peer", raw.RemoteAddr().String(), "error", err)
+		}
+		return nil, nil, err
+	}
+	c := i.identify(info)
+	c.AuthInfo, c.address = info, raw.RemoteAddr().String()
+	return conn, &c, nil
+}
+
+func callerFromCertificate(info credentials.AuthInfo) caller {
+	tls, _ := info.(credentials.TLSInfo)
+	if len(tls.State.VerifiedChains) == 0 {
+		return caller{unknown: errors.New("none was verified")}
+	}
+	chain := tls.State.VerifiedChains[0]
+	c := caller{expires: chain[0].NotAfter}
+	c.name, c.unknown = mtls.CallerName(chain[0])
+	for _, issuer := range chain[1:] {
+		if issuer.NotAfter.Before(c.expires) {
+			c.expires = issuer.NotAfter
+		}
+	}
+	return c
+}
+
+func callerOf(ctx context.Context) *caller {
+	if p, ok := peer.FromContext(ctx); ok {
+		if c, ok := p.AuthInfo.(*caller); ok {
+			return c
+		}
+	}
+	return &caller{unknown: errors.New("the connection has none")}
+}
+
+// check is made on every call, since a connection can outlive its certificate.
+func (c *caller) check(now time.Time) error {
+	switch {
+	case c.unknown != nil:
+		return refusal.New(brokerv1.ReasonUnauthenticated, "", "the client certificate names no caller: %v", c.unknown)
+	case !c.expires.IsZero() && !now.Before(c.expires):
+		return refusal.New(brokerv1.ReasonUnauthenticated, "",
+			"the client certificate of %s expired at %s: renew it, and connect again", c.name, c.expires.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// authenticate guards every method, health and reflection included.
+func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
+	if err := callerOf(ctx).check(time.Now()); err != nil {
+		return nil, s.refuseCall(ctx, err)
+	}
+	return ctx, nil
+}

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"path"
+	"strconv"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/server/internal/audit"
+)
+
+// conclude puts the outcome of a call on record, and returns the status to reply
+// with. Only if that is nil may the call's token leave.
+func (s *Server) conclude(c *call, outcome error) error {
+	record := s.recordOf(c)
+	var failure *refusal.Error
+	if outcome != nil {
+		failure = refusal.From(outcome)
+		if record.Reason = string(failure.Reason); record.Source == "" {
+			record.Source = failure.Object
+		}
+	}
+	// A refusal stands whether or not it is written: turned into "try again", it
+	// would tell the caller to keep a token that it must drop.
+	if err := s.writeAudit(&record); err != nil && failure == nil {
+		failure = refusal.New(brokerv1.ReasonAuditUnavailable, "",
+			"the audit log cannot be written, and no token leaves without it: check the broker's --audit-log")
+	}
+	if failure == nil {
+		s.metrics.countDelivery(c.rpc, c.token.Outcome)
+		return nil
+	}
+	s.metrics.countRefusal(c.rpc, failure.Reason)
+	if failure.Reason == brokerv1.ReasonInternal {
+		s.log.Error("request failed", "request_id", record.RequestID, "error", failure.Cause)
+	}
+	return statusOf(failure, record.RequestID)
+}
+
+// refuseCall is conclude for a call that has no more than its context.
+func (s *Server) refuseCall(ctx context.Context, outcome error) error {
+	method, _ := grpc.Method(ctx)
+	return s.conclude(&call{rpc: path.Base(method), caller: callerOf(ctx)}, outcome)
+}
+
+func (s *Server) recordOf(c *call) audit.Record {
+	r := audit.Record{
+		Time: time.Now(), RequestID: s.instance + strconv.FormatUint(s.requests.Add(1), 36),
+		RPC: c.rpc, Caller: c.caller.name, Peer: c.caller.address,
+		Namespace: clip(c.target.GetNamespace()), Object: clip(c.target.GetObject()),
+	}
+	if p := c.plan; p != nil && p.Azure != nil {
+		r.Source, r.SourceVersion = p.Azure.Source, p.SourceVersion
+		r.SubscriptionID, r.TenantID, r.ClientID, r.Scope = p.SubscriptionID, p.Azure.TenantID, p.Azure.ClientID, p.Azure.Scope
+	} else if p != nil {
+		r.Source, r.SourceVersion = p.AWS.Source, p.SourceVersion
+	}
+	if t := c.token; t.Token != nil {
+		r.AccountID, r.ARN = t.AccountID, t.ARN
+		r.Fingerprint, r.ExpiresAt, r.Cache = t.Fingerprint(), t.ExpiresAt, string(t.Outcome)
+	}
+	return r
+}
+
+// clip bounds a field of a request that may have been refused for its size.
+func clip(s string) string { return s[:min(len(s), 512)] }
+
+// writeAudit logs the start and the end of a run of failures, not each one.
+func (s *Server) writeAudit(record *audit.Record) error {
+	err := s.audit.Write(record)
+	if failing := err != nil; s.auditFailing.Load() != failing && s.auditFailing.CompareAndSwap(!failing, failing) {
+		if failing {
+			s.log.Error("the audit log cannot be written, so no token is served", "error", err)
+		} else {
+			s.log.Info("the audit log is being written again")
+		}
+	}
+	return err
+}
+
+// statusOf is the only way from an error to a caller.
+func statusOf(failure *refusal.Error, requestID string) error {
+	info := &errdetails.ErrorInfo{
+		Reason: string(failure.Reason), Domain: brokerv1.ErrorDomain,
+		Metadata: map[string]string{"request_id": requestID},
+	}
+	if failure.Object != "" {
+		info.Metadata["object"] = failure.Object
+	}
+	details := []protoadapt.MessageV1{info}
+	wait := failure.RetryAfter
+	switch {
+	case wait > 0:
+	case failure.Reason == brokerv1.ReasonShuttingDown:
+		wait = 50 * time.Millisecond // Another replica can answer at once.
+	case failure.Passing():
+		wait = time.Second
+	}
+	if wait > 0 {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
+	}
+	plain := status.New(failure.Reason.Code(), failure.Message)
+	if detailed, err := plain.WithDetails(details...); err == nil {
+		return detailed.Err()
+	}
+	return plain.Err()
+}

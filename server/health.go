@@ -1,0 +1,45 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+)
+
+// healthService is gRPC's health service, answering from Server.Ready.
+type healthService struct {
+	*health.Server
+	ready func(context.Context) error
+}
+
+func newHealth(s *Server) healthService { return healthService{health.NewServer(), s.Ready} }
+
+func (h healthService) Check(ctx context.Context, req *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	h.update(ctx)
+	return h.Server.Check(ctx, req)
+}
+
+// follow keeps those who watch up to date until ctx ends.
+func (h healthService) follow(ctx context.Context) {
+	defer h.Shutdown()
+	for tick := time.Tick(time.Second); ctx.Err() == nil; {
+		h.update(ctx)
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (h healthService) update(ctx context.Context) {
+	status := grpc_health_v1.HealthCheckResponse_SERVING
+	if h.ready(ctx) != nil {
+		status = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	}
+	h.SetServingStatus("", status)
+	h.SetServingStatus(brokerv1.BrokerService_ServiceDesc.ServiceName, status)
+}

@@ -1,0 +1,100 @@
+package audit
+
+import (
+	"fmt"
+	"time"
+	"unicode/utf16"
+)
+
+// Record is one line of the log. It has no field that could hold a secret.
+type Record struct {
+	Time      time.Time
+	RequestID string
+	RPC       string
+	Caller    string
+	Peer      string
+	Namespace string
+	Object    string
+
+	// Source is the credential used or, in a refusal, the object at fault.
+	Source        string
+	SourceVersion string
+
+	SubscriptionID string
+	TenantID       string
+	ClientID       string
+	Scope          string
+	AccountID      string
+	ARN            string
+
+	Fingerprint string
+	ExpiresAt   time.Time
+	Cache       string
+
+	// Reason is empty unless the request was refused.
+	Reason string
+}
+
+// appendJSON is written out because encoding/json would cost more than all else
+// that the broker does for a request. Empty fields are left out.
+func (r *Record) appendJSON(b []byte) []byte {
+	b = appendTime(b, `{"time":"`, r.Time)
+	for _, f := range [...]struct{ name, value string }{
+		{`,"request_id":"`, r.RequestID},
+		{`,"rpc":"`, r.RPC},
+		{`,"caller":"`, r.Caller},
+		{`,"peer":"`, r.Peer},
+		{`,"namespace":"`, r.Namespace},
+		{`,"object":"`, r.Object},
+		{`,"source":"`, r.Source},
+		{`,"source_version":"`, r.SourceVersion},
+		{`,"subscription_id":"`, r.SubscriptionID},
+		{`,"tenant_id":"`, r.TenantID},
+		{`,"client_id":"`, r.ClientID},
+		{`,"scope":"`, r.Scope},
+		{`,"account_id":"`, r.AccountID},
+		{`,"arn":"`, r.ARN},
+		{`,"fingerprint":"`, r.Fingerprint},
+		{`,"cache":"`, r.Cache},
+		{`,"reason":"`, r.Reason},
+	} {
+		if f.value != "" {
+			b = append(appendEscaped(append(b, f.name...), f.value), '"')
+		}
+	}
+	if !r.ExpiresAt.IsZero() {
+		b = appendTime(b, `,"expires_at":"`, r.ExpiresAt.Truncate(time.Second))
+	}
+	return append(b, "}\n"...)
+}
+
+func appendTime(b []byte, name string, t time.Time) []byte {
+	return append(t.UTC().AppendFormat(append(b, name...), time.RFC3339Nano), '"')
+}
+
+var plain = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '"' && c != '\\'
+	}
+	return plain
+}()
+
+// appendEscaped leaves only printable ASCII, so a caller's text stays text in a
+// terminal too.
+func appendEscaped(b []byte, s string) []byte {
+	i := 0
+	for i < len(s) && plain[s[i]] {
+		i++
+	}
+	b = append(b, s[:i]...)
+	for _, r := range s[i:] {
+		if r < 0x80 && plain[r] {
+			b = append(b, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			b = append(b, fmt.Sprintf(`\u%04x`, unit)...)
+		}
+	}
+	return b
+}

@@ -1,0 +1,221 @@
+// Package cache fetches each token once, keeps it fresh while it is in use, and
+// remembers failures.
+//
+// It knows nothing of policy: a key covers all that went into its token, and every
+// request is resolved before it gets here, so nothing ever needs invalidating.
+package cache
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+)
+
+const (
+	// MinLife is the least that a token has left when it is served.
+	MinLife = time.Minute
+	// MaxHold is the longest that a caller is told to keep a token, and so how long
+	// a revocation takes to reach one that does not watch.
+	MaxHold = 5 * time.Minute
+
+	fetchTimeout   = 30 * time.Second
+	forceInterval  = 10 * time.Second
+	firstBackoff   = time.Second
+	longestBackoff = 30 * time.Second
+	// longestRetryAfter keeps one absurd header from blocking a tenant for good.
+	longestRetryAfter = 15 * time.Minute
+
+	// An entry is in use while it is asked for at least this often, which spans a
+	// controller's usual resync. It is dropped once nobody has asked for idleLife.
+	inUseWindow = 15 * time.Minute
+	idleLife    = time.Hour
+)
+
+// Fetch gets a token from a cloud. Its context is the cache's, not a caller's. An
+// error drops the cached token unless its reason is a passing one, or it is Doubtful.
+type Fetch func(context.Context, Attempt) (*Token, error)
+
+// Attempt says why a Fetch is called.
+type Attempt struct {
+	// Forced is set if a caller wants another token than the cached one.
+	Forced bool
+	// Background is set if nobody is waiting.
+	Background bool
+	Claims     string
+}
+
+// Request asks for a token.
+type Request struct {
+	Key   plan.Key
+	Fetch Fetch
+	Freshness
+	// Admit, if set, is asked before this request starts a fetch that it waits for.
+	// It runs under the cache's lock, so it must not block.
+	Admit func() error
+}
+
+// Freshness is how a caller can force a fetch.
+type Freshness struct {
+	MinValidity         time.Duration
+	RejectedFingerprint string
+	Claims              string
+}
+
+// Outcome says how a request was served.
+type Outcome string
+
+// The outcomes.
+const (
+	Hit    Outcome = "hit"
+	Stale  Outcome = "stale" // a hit on a valid token whose refresh is failing
+	Miss   Outcome = "miss"
+	Forced Outcome = "forced"
+)
+
+// Result is a token with more than MinLife left.
+type Result struct {
+	*Token
+	Outcome Outcome
+	// RefreshAt is when to ask again.
+	RefreshAt time.Time
+	// Changed is closed when the token is replaced, or refused by the cloud.
+	Changed <-chan struct{}
+}
+
+// Cache is a bounded cache of tokens. It is safe for concurrent use.
+type Cache struct {
+	capacity int
+	ctx      context.Context
+	cancel   context.CancelFunc
+	fetches  sync.WaitGroup
+
+	mu      sync.Mutex // guards the fields below and every entry; never held across a Fetch
+	entries map[plan.Key]*entry
+	recency list.List // of *entry, the latest used first
+}
+
+// New returns a cache of at most capacity entries, besides those being fetched.
+func New(capacity int) *Cache {
+	c := &Cache{capacity: capacity, entries: map[plan.Key]*entry{}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
+}
+
+// Close ends every fetch and waits for them.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.cancel()
+	for _, e := range c.entries {
+		c.remove(e)
+	}
+	c.mu.Unlock()
+	c.fetches.Wait()
+}
+
+// Len returns the number of entries.
+func (c *Cache) Len() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.entries)
+}
+
+// Get returns the token for a key, or a refusal. If ctx ends, the fetch that it was
+// waiting for goes on for the others.
+func (c *Cache) Get(ctx context.Context, req *Request) (Result, error) {
+	for {
+		result, f, mine, err := c.lookUp(req)
+		if f == nil {
+			return result, err
+		}
+		select {
+		case <-f.done:
+		case <-ctx.Done():
+			return Result{}, refusal.New(brokerv1.ReasonCloudUnavailable, "",
+				"the cloud has not answered yet: try again").After(firstBackoff).Because(ctx.Err())
+		}
+		switch {
+		case f.err == nil && (mine || req.Claims == ""):
+			return f.result, nil
+		case f.err != nil && mine && !(f.Forced && f.passing && req.Claims == "" && req.RejectedFingerprint == ""):
+			return Result{}, f.err
+		}
+		// Another's fetch did not settle this request, or only min_validity was
+		// missed. What the entry says now does.
+	}
+}
+
+// lookUp answers from the entry, or returns a fetch to wait for and whether this
+// request started it.
+func (c *Cache) lookUp(req *Request) (_ Result, _ *flight, mine bool, _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return Result{}, nil, false, errClosed
+	}
+	now := time.Now()
+	e := c.use(req, now)
+	held := e.token.usable(now)
+	forced := req.Claims != "" || held && (req.RejectedFingerprint == e.token.fingerprint || !e.token.outlasts(now, req.MinValidity))
+	mayForce := now.Sub(e.forcedAt) >= forceInterval
+	backingOff := e.failure != nil && now.Before(e.retryAt)
+
+	switch {
+	case held && !forced:
+		if e.flight == nil && !now.Before(e.refreshAt) {
+			c.start(e, Attempt{Background: true})
+		}
+		return e.hit(now), nil, false, nil
+	case e.flight != nil:
+		return Result{}, e.flight, false, nil
+	case backingOff && (!held || req.Claims != "" || req.RejectedFingerprint == e.token.fingerprint):
+		return Result{}, nil, false, e.failure.After(e.retryAt.Sub(now))
+	case backingOff, forced && !mayForce && held && (req.Claims == "" || req.Claims == e.claims):
+		return e.hit(now), nil, false, nil // There is no better token to be had.
+	case forced && !mayForce:
+		return Result{}, nil, false, refusal.New(brokerv1.ReasonRateLimited, "",
+			"options.azure.claims can force a new token only once in %v: try again", forceInterval).After(e.forcedAt.Add(forceInterval).Sub(now))
+	}
+	if req.Admit != nil {
+		if err := req.Admit(); err != nil {
+			return Result{}, nil, false, err
+		}
+	}
+	return Result{}, c.start(e, Attempt{Forced: forced, Claims: req.Claims}), true, nil
+}
+
+var errClosed = refusal.New(brokerv1.ReasonShuttingDown, "", "the broker is shutting down: try another replica")
+
+// use returns the entry for a request, new if need be, and marks it as used.
+func (c *Cache) use(req *Request, now time.Time) *entry {
+	e := c.entries[req.Key]
+	if e == nil {
+		c.makeRoom()
+		e = &entry{key: req.Key, changed: make(chan struct{})}
+		e.place, e.timer = c.recency.PushFront(e), time.AfterFunc(inUseWindow, func() { c.tend(e) })
+		c.entries[req.Key] = e
+	}
+	c.recency.MoveToFront(e.place)
+	e.fetch, e.usedAt, e.usedSinceFetch = req.Fetch, now, true
+	return e
+}
+
+// makeRoom spares entries that are being fetched, or a second fetch could start.
+func (c *Cache) makeRoom() {
+	for place := c.recency.Back(); place != nil && len(c.entries) >= c.capacity; {
+		e := place.Value.(*entry)
+		if place = place.Prev(); e.flight == nil {
+			c.remove(e)
+		}
+	}
+}
+
+func (c *Cache) remove(e *entry) {
+	e.timer.Stop()
+	c.recency.Remove(e.place)
+	delete(c.entries, e.key)
+}

@@ -1,0 +1,112 @@
+package cache
+
+import (
+	"container/list"
+	"math/rand/v2"
+	"time"
+
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+)
+
+// entry is all that is known about one key. Cache.mu guards it.
+type entry struct {
+	key   plan.Key
+	fetch Fetch
+	place *list.Element
+	timer *time.Timer // calls Cache.tend
+
+	token     *Token
+	claims    string // that the token was fetched with
+	changed   chan struct{}
+	refreshAt time.Time
+	flight    *flight
+
+	usedAt         time.Time
+	usedSinceFetch bool
+	forcedAt       time.Time
+
+	failure *refusal.Error // of the last fetch that was not forced, if it failed
+	backoff time.Duration
+	retryAt time.Time
+}
+
+func (e *entry) hit(now time.Time) Result {
+	if e.failure != nil {
+		return e.result(Stale, now)
+	}
+	return e.result(Hit, now)
+}
+
+func (e *entry) result(outcome Outcome, now time.Time) Result {
+	// Callers come back a little after the refresh is due, to find it done.
+	const grace = 15 * time.Second
+	hold := min(max(e.refreshAt.Sub(now), 0)+grace, MaxHold)
+	if !e.token.ExpiresAt.IsZero() {
+		hold = min(hold, e.token.ExpiresAt.Sub(now)-MinLife)
+	}
+	return Result{Token: e.token, Outcome: outcome, RefreshAt: now.Add(hold), Changed: e.changed}
+}
+
+func (e *entry) succeed(token *Token, claims string, now time.Time) {
+	if !token.sameAs(e.token) || !e.token.usable(now) {
+		e.replace(token)
+	}
+	e.claims, e.usedSinceFetch = claims, false
+	e.failure, e.backoff = nil, 0
+
+	// Keys that do not expire are checked as often as tokens are, so that
+	// deactivating them in the cloud is noticed.
+	life := time.Hour
+	if !token.ExpiresAt.IsZero() {
+		life = token.ExpiresAt.Sub(now)
+	}
+	// The jitter spreads out tokens that were fetched together. The floor stops a
+	// spin on a source that keeps returning the same token.
+	const floor = 5 * time.Second
+	nearHalf := time.Duration(float64(life) * (0.4 + 0.15*rand.Float64()))
+	e.refreshAt = now.Add(max(min(nearHalf, (life-MinLife)*3/4), floor))
+}
+
+func (e *entry) fail(failure *refusal.Error, passing bool, now time.Time) {
+	if !passing && e.token != nil {
+		e.replace(nil)
+	}
+	e.backoff = min(max(2*e.backoff, firstBackoff), longestBackoff)
+	e.failure = failure.After(max(e.backoff, min(failure.RetryAfter, longestRetryAfter)))
+	e.retryAt = now.Add(e.failure.RetryAfter)
+	e.refreshAt = e.retryAt
+}
+
+func (e *entry) replace(token *Token) {
+	close(e.changed)
+	e.token, e.changed = token, make(chan struct{})
+}
+
+// tend refreshes an entry that is in use, and drops one that is idle. One that is
+// neither keeps its token, and is refreshed if it is asked for again.
+func (c *Cache) tend(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[e.key] != e || e.flight != nil {
+		return
+	}
+	now := time.Now()
+	idle, held := now.Sub(e.usedAt), e.token.usable(now)
+	switch {
+	case idle >= idleLife, !held && idle >= inUseWindow:
+		c.remove(e)
+	case held && e.usedSinceFetch && idle < inUseWindow && !now.Before(e.refreshAt):
+		c.start(e, Attempt{Background: true})
+	default:
+		e.schedule(now)
+	}
+}
+
+func (e *entry) schedule(now time.Time) {
+	wait := inUseWindow
+	if due := e.refreshAt.Sub(now); due > 0 {
+		wait = min(wait, due)
+	}
+	e.timer.Reset(wait)
+}

@@ -1,0 +1,89 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
+)
+
+// flight is one fetch. Its results may be read once done is closed.
+type flight struct {
+	Attempt
+	done chan struct{}
+
+	result  Result
+	err     *refusal.Error
+	passing bool
+}
+
+// Doubtful marks a refusal that a cloud also gives at random, on a correct setup,
+// so that a valid token stays in service.
+func Doubtful(err error) error { return doubtful{err} }
+
+type doubtful struct{ error }
+
+func (d doubtful) Unwrap() error { return d.error }
+
+// start begins a fetch for e. The caller holds c.mu.
+func (c *Cache) start(e *entry, attempt Attempt) *flight {
+	f, fetch := &flight{Attempt: attempt, done: make(chan struct{})}, e.fetch
+	e.flight = f
+	c.fetches.Go(func() {
+		token, err := c.call(fetch, attempt)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.land(e, token, err)
+	})
+	return f
+}
+
+func (c *Cache) call(fetch Fetch, attempt Attempt) (token *Token, err error) {
+	defer func() {
+		// No interceptor is above this goroutine, and one tenant must not end the process.
+		if p := recover(); p != nil {
+			err = refusal.FromPanic(p)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(c.ctx, fetchTimeout)
+	defer cancel()
+	if token, err = fetch(ctx, attempt); err == nil {
+		token.fingerprint = fingerprintOf(token)
+	}
+	return token, err
+}
+
+func (c *Cache) land(e *entry, token *Token, err error) {
+	f, now := e.flight, time.Now()
+	defer close(f.done)
+	if e.flight = nil; c.ctx.Err() != nil {
+		f.err = errClosed
+		return
+	}
+	defer e.schedule(now)
+
+	outcome := Miss
+	if f.Forced {
+		outcome, e.forcedAt = Forced, now
+	}
+	if err == nil && !token.usable(now) {
+		err = refusal.New(brokerv1.ReasonCloudUnavailable, "",
+			"the cloud's token has under a minute left: check the broker's clock, and try again")
+	}
+	if err == nil {
+		e.succeed(token, f.Claims, now)
+		f.result = e.result(outcome, now)
+		return
+	}
+
+	_, isDoubtful := errors.AsType[doubtful](err)
+	f.err = refusal.From(err)
+	f.passing = isDoubtful || f.err.Passing()
+	// What one caller forced, perhaps with claims of its own, must not fail the others.
+	if !f.Forced {
+		e.fail(f.err, f.passing, now)
+		f.err = e.failure
+	}
+}

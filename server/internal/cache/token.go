@@ -1,0 +1,48 @@
+package cache
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// Token is what a cloud issued. Nobody changes it once a Fetch has returned it.
+type Token struct {
+	// For Azure.
+	AccessToken secret.Value
+
+	// For AWS.
+	AccessKeyID                   string
+	SecretAccessKey, SessionToken secret.Value
+	AccountID, ARN                string
+
+	// ExpiresAt is zero for keys that do not expire.
+	ExpiresAt time.Time
+
+	fingerprint string
+}
+
+// Fingerprint names a token that came from the cache, and gives nothing away.
+func (t *Token) Fingerprint() string { return t.fingerprint }
+
+func fingerprintOf(t *Token) string {
+	digest := t.AccessToken.Digest()
+	if t.AccessKeyID != "" {
+		digest = sha256.Sum256([]byte(t.AccessKeyID))
+	}
+	return hex.EncodeToString(digest[:8])
+}
+
+// outlasts reports whether t has more than d left.
+func (t *Token) outlasts(now time.Time, d time.Duration) bool {
+	return t.ExpiresAt.IsZero() || t.ExpiresAt.Sub(now) > d
+}
+
+func (t *Token) usable(now time.Time) bool { return t != nil && t.outlasts(now, MinLife) }
+
+func (t *Token) sameAs(other *Token) bool {
+	return other != nil && t.fingerprint == other.fingerprint && t.ExpiresAt.Sub(other.ExpiresAt).Abs() < MinLife &&
+		t.SecretAccessKey.Equal(other.SecretAccessKey) && t.SessionToken.Equal(other.SessionToken)
+}

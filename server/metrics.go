@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/server/internal/cache"
+)
+
+// metrics has only labels from closed lists: nothing that a tenant writes is one.
+type metrics struct {
+	grpc            *grpcprom.ServerMetrics
+	requests        *prometheus.CounterVec
+	cacheResults    *prometheus.CounterVec
+	cloudCalls      *prometheus.CounterVec
+	cloudSeconds    *prometheus.HistogramVec
+	refreshFailures *prometheus.CounterVec
+
+	// The series of every successful request, looked up once.
+	answered map[string]prometheus.Counter
+	served   map[cache.Outcome]prometheus.Counter
+}
+
+// newMetrics starts every series at zero, so that an alert sees its first event.
+func newMetrics() *metrics {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m := &metrics{
+		grpc:            grpcprom.NewServerMetrics(),
+		requests:        counter("credbroker_requests_total", "Replies and stream messages, by RPC and by OK or the reason for refusing.", "rpc", "reason"),
+		cacheResults:    counter("credbroker_cache_results_total", "Tokens served, by how the cache came by them.", "result"),
+		cloudCalls:      counter("credbroker_cloud_calls_total", "Calls to Entra and STS, by result.", "cloud", "result"),
+		refreshFailures: counter("credbroker_refresh_failures_total", "Background refreshes that failed.", "cloud"),
+		cloudSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "credbroker_cloud_call_duration_seconds", Help: "How long calls to Entra and STS took.",
+		}, []string{"cloud"}),
+		answered: map[string]prometheus.Counter{},
+		served:   map[cache.Outcome]prometheus.Counter{},
+	}
+	for _, rpc := range []string{rpcGetToken, rpcWatchToken, rpcGetClientConfig, rpcExplain, rpcWhoAmI} {
+		m.answered[rpc] = m.requests.WithLabelValues(rpc, "OK")
+		for _, reason := range brokerv1.Reasons() {
+			m.requests.WithLabelValues(rpc, string(reason))
+		}
+	}
+	for _, outcome := range []cache.Outcome{cache.Hit, cache.Stale, cache.Miss, cache.Forced} {
+		m.served[outcome] = m.cacheResults.WithLabelValues(string(outcome))
+	}
+	for _, cloud := range []string{cloudAzure, cloudAWS} {
+		m.refreshFailures.WithLabelValues(cloud)
+	}
+	return m
+}
+
+func (m *metrics) countAnswer(rpc string) { m.answered[rpc].Inc() }
+
+func (m *metrics) countDelivery(rpc string, outcome cache.Outcome) {
+	m.countAnswer(rpc)
+	m.served[outcome].Inc()
+}
+
+func (m *metrics) countRefusal(rpc string, reason brokerv1.Reason) {
+	m.requests.WithLabelValues(rpc, string(reason)).Inc()
+}
+
+func (m *metrics) cloudCallObserver(cloud string) func(time.Duration, error) {
+	seconds := m.cloudSeconds.WithLabelValues(cloud)
+	ok := m.cloudCalls.WithLabelValues(cloud, "ok")
+	results := map[brokerv1.Reason]prometheus.Counter{
+		brokerv1.ReasonCloudRefused:     m.cloudCalls.WithLabelValues(cloud, "refused"),
+		brokerv1.ReasonCloudUnavailable: m.cloudCalls.WithLabelValues(cloud, "unavailable"),
+	}
+	return func(took time.Duration, err error) {
+		result := ok
+		if err != nil {
+			result = results[refusal.From(err).Reason]
+		}
+		if result != nil { // Any other failure came before the cloud was called.
+			result.Inc()
+			seconds.Observe(took.Seconds())
+		}
+	}
+}
+
+func (s *Server) registerMetrics(registry prometheus.Registerer) error {
+	gauge := func(name, help string, value func() float64) prometheus.Collector {
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+	m := s.metrics
+	var errs []error
+	for _, collector := range []prometheus.Collector{
+		m.grpc, m.requests, m.cacheResults, m.cloudCalls, m.cloudSeconds, m.refreshFailures,
+		gauge("credbroker_cache_entries", "Entries in the token cache.",
+			func() float64 { return float64(s.tokens.cache.Len()) }),
+		gauge("credbroker_streams", "Open WatchToken streams.",
+			func() float64 { return float64(s.limits.streams.total()) }),
+		gauge("credbroker_staleness_seconds", "How long the source of objects has been out of reach, or 0.",
+			func() float64 { return s.resolver.Reader().Staleness().Seconds() }),
+		gauge("credbroker_ready", "1 if this replica should get traffic, and otherwise 0.", func() float64 {
+			if s.Ready(context.Background()) != nil {
+				return 0
+			}
+			return 1
+		}),
+	} {
+		errs = append(errs, registry.Register(collector))
+	}
+	return errors.Join(errs...)
+}

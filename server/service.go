@@ -1,0 +1,123 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+)
+
+// The RPCs, as the audit log and the metrics name them.
+const (
+	rpcGetToken        = "GetToken"
+	rpcWatchToken      = "WatchToken"
+	rpcGetClientConfig = "GetClientConfig"
+	rpcExplain         = "Explain"
+	rpcWhoAmI          = "WhoAmI"
+)
+
+// service is the Server as gRPC sees it on one listener.
+type service struct {
+	brokerv1.UnimplementedBrokerServiceServer
+	*Server
+	draining <-chan struct{}
+}
+
+func (s *service) GetToken(ctx context.Context, req *brokerv1.GetTokenRequest) (*brokerv1.GetTokenResponse, error) {
+	c := call{rpc: rpcGetToken, caller: callerOf(ctx), target: req.GetTarget(), options: req.GetOptions()}
+	if err := s.conclude(&c, s.obtain(ctx, &c, s.resolver)); err != nil {
+		return nil, err
+	}
+	return &brokerv1.GetTokenResponse{Token: c.reveal()}, nil
+}
+
+func (s *service) GetClientConfig(ctx context.Context, req *brokerv1.GetClientConfigRequest) (*brokerv1.GetClientConfigResponse, error) {
+	c := call{rpc: rpcGetClientConfig, caller: callerOf(ctx), target: req.GetTarget()}
+	if err := s.conclude(&c, s.obtain(ctx, &c, s.resolver)); err != nil {
+		return nil, err
+	}
+	reply := &brokerv1.GetClientConfigResponse{Identity: c.identity()}
+	if c.plan.Azure != nil {
+		cloud := s.resolver.Config().AzureCloud
+		reply.Cloud = &brokerv1.GetClientConfigResponse_Azure{Azure: &brokerv1.AzureConfig{
+			Cloud: cloud.Name(), AuthorityHost: cloud.AuthorityHost(), ArmEndpoint: cloud.ARMEndpoint(), ArmAudience: cloud.ARMAudience(),
+			AdditionalTenants: c.plan.AdditionalTenants,
+		}}
+		return reply, nil
+	}
+	ownRegion := s.options.AWS.Region
+	partition := plan.PartitionOf(ownRegion)
+	if role := c.plan.AWS.Role; role != nil {
+		partition = role.ARN.Partition
+	}
+	reply.Cloud = &brokerv1.GetClientConfigResponse_Aws{Aws: &brokerv1.AWSConfig{
+		Partition: partition, Region: cmp.Or(c.target.GetAws().GetRegion(), plan.RegionIn(partition, ownRegion)),
+	}}
+	return reply, nil
+}
+
+func (s *service) Explain(ctx context.Context, in *brokerv1.ExplainRequest) (*brokerv1.ExplainResponse, error) {
+	c := call{rpc: rpcExplain, caller: callerOf(ctx), target: in.GetTarget(), options: in.GetOptions()}
+	req, err := s.admit(&c)
+	if err != nil {
+		return nil, s.conclude(&c, err)
+	}
+	steps, p, err := s.resolver.Explain(ctx, c.caller.name, in.GetAsCaller(), &req)
+	if len(steps) == 0 { // It could not even begin.
+		return nil, s.conclude(&c, err)
+	}
+	reply := &brokerv1.ExplainResponse{Steps: steps}
+	if err != nil {
+		failure := refusal.From(err)
+		reply.Result = &brokerv1.ExplainResponse_Refusal{Refusal: &brokerv1.Refusal{Reason: string(failure.Reason), Message: failure.Message}}
+		if len(steps) == 1 { // The caller itself was turned away, which belongs on record.
+			_ = s.conclude(&c, err)
+			return reply, nil
+		}
+	} else {
+		reply.Result = &brokerv1.ExplainResponse_Identity{Identity: p.Identity()}
+		reply.Federation = s.tokens.describe(ctx, p.Federation())
+	}
+	s.metrics.countAnswer(rpcExplain)
+	return reply, nil
+}
+
+func (s *service) WhoAmI(ctx context.Context, _ *brokerv1.WhoAmIRequest) (*brokerv1.WhoAmIResponse, error) {
+	c := call{rpc: rpcWhoAmI, caller: callerOf(ctx)}
+	if err := s.limits.requests.spend(limitKey{caller: c.caller.name}); err != nil {
+		return nil, s.conclude(&c, err)
+	}
+	grants, err := s.resolver.GrantsOf(ctx, c.caller.name)
+	if err != nil {
+		return nil, s.conclude(&c, err)
+	}
+	s.metrics.countAnswer(rpcWhoAmI)
+	return &brokerv1.WhoAmIResponse{Caller: c.caller.name, Grants: grants}, nil
+}
+
+func (c *call) identity() *brokerv1.Identity {
+	id := c.plan.Identity()
+	id.AccountId, id.Arn = c.token.AccountID, c.token.ARN
+	return id
+}
+
+// reveal returns the call's token for the wire.
+func (c *call) reveal() *brokerv1.Token {
+	t := c.token
+	out := &brokerv1.Token{RefreshAt: timestamppb.New(t.RefreshAt), Fingerprint: t.Fingerprint(), Identity: c.identity()}
+	if !t.ExpiresAt.IsZero() {
+		out.ExpiresAt = timestamppb.New(t.ExpiresAt)
+	}
+	if c.plan.Azure != nil {
+		out.Cloud = &brokerv1.Token_Azure{Azure: &brokerv1.AzureToken{AccessToken: t.AccessToken.Reveal()}}
+	} else {
+		out.Cloud = &brokerv1.Token_Aws{Aws: &brokerv1.AWSToken{
+			AccessKeyId: t.AccessKeyID, SecretAccessKey: t.SecretAccessKey.Reveal(), SessionToken: t.SessionToken.Reveal(),
+		}}
+	}
+	return out
+}

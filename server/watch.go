@@ -1,0 +1,73 @@
+package server
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/server/internal/cache"
+)
+
+// WatchToken takes the road again whenever its answer may have changed: when an
+// object that it read does, when the cached token does, and at refresh_at.
+func (s *service) WatchToken(req *brokerv1.WatchTokenRequest, stream grpc.ServerStreamingServer[brokerv1.WatchTokenResponse]) error {
+	ctx := stream.Context()
+	c := call{rpc: rpcWatchToken, caller: callerOf(ctx), target: req.GetTarget(), options: req.GetOptions()}
+	release, err := s.limits.streams.open(c.caller.name)
+	if err != nil {
+		return s.conclude(&c, err)
+	}
+	defer release()
+	watch := s.resolver.Watch()
+	defer watch.Close()
+
+	var sent *cache.Token
+	var sentIdentity *brokerv1.Identity
+	for {
+		err := s.obtain(ctx, &c, watch)
+		if ctx.Err() != nil {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		if expired := c.caller.check(time.Now()); expired != nil {
+			c.token, err = cache.Result{}, expired
+		}
+		if err != nil || c.token.Token != sent || !proto.Equal(c.identity(), sentIdentity) {
+			if err := s.conclude(&c, err); err != nil {
+				return err
+			}
+			if err := stream.Send(&brokerv1.WatchTokenResponse{Token: c.reveal()}); err != nil {
+				return err
+			}
+			sent, sentIdentity = c.token.Token, c.identity()
+		}
+		forgetOneOffs(c.options)
+
+		wakeAt := c.token.RefreshAt
+		if expires := c.caller.expires; !expires.IsZero() && expires.Before(wakeAt) {
+			wakeAt = expires
+		}
+		select {
+		case <-watch.Changed():
+		case <-c.token.Changed:
+		case <-time.After(time.Until(wakeAt)):
+		case <-s.draining:
+			c.token = cache.Result{}
+			return s.conclude(&c, errShuttingDown)
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+}
+
+// forgetOneOffs clears the options that were about the token before the first.
+func forgetOneOffs(options *brokerv1.TokenOptions) {
+	if options != nil {
+		options.RejectedFingerprint = ""
+	}
+	if azure := options.GetAzure(); azure != nil {
+		azure.Claims = ""
+	}
+}
