@@ -1,3 +1,58 @@
-.PHONY: generate-kube
+# Outside programs come from conda-forge through micromamba, into a cache folder.
+# Without micromamba, whatever is on PATH is used, and tests that lack a program skip.
+TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/credbroker/tools-$(firstword $(shell cksum < tools/conda-packages.txt))
+export PATH := $(TOOLS_DIR)/bin:$(PATH)
+export AWS_EC2_METADATA_DISABLED := true
+SHELL := bash
+
+GO_TOOL := go tool -modfile=tools/go.mod
+GENERATED := api deploy/crds client/python/src/credbroker/v1
+FUZZTIME ?= 30s
+
+.PHONY: build test test-go test-python tools lint generate generate-kube check-generated fuzz
+
+build: ## Build bin/credbroker
+	go build -o bin/credbroker ./cmd/credbroker
+
+test: test-go test-python ## Run every test, with the race detector
+
+# Two packages at a time: several start an API server of their own.
+test-go: tools
+	go test -race -count=1 -p 2 -timeout 30m ./...
+
+test-python: tools
+	@if python3 -c 'import boto3, grpc, pytest, azure.core' 2>/dev/null; then cd client/python && python3 -m pytest -q; \
+	else echo 'SKIP client/python: pytest, grpcio, boto3 or azure-core is not installed'; [ "$$CI" != true ]; fi
+
+tools: $(TOOLS_DIR)/.complete ## Install the outside programs that tests and checks use
+
+$(TOOLS_DIR)/.complete:
+	@if command -v micromamba >/dev/null; then \
+		echo 'Installing test programs into $(TOOLS_DIR)' && rm -rf '$(TOOLS_DIR)' && \
+		micromamba create -y -q -p '$(TOOLS_DIR)' --override-channels -c conda-forge -f tools/conda-packages.txt && touch '$@'; \
+	else echo 'No micromamba: using the programs on PATH. tools/conda-packages.txt lists them.'; fi
+
+lint: tools ## Run the linters and type checkers
+	go vet ./...
+	golangci-lint run --timeout 30m ./...
+	buf lint
+	buf format --diff --exit-code
+	cd client/python && ruff check . && ruff format --check . && mypy
+
+generate: tools generate-kube ## Write the generated files again
+	buf generate
+	client/python/generate.sh
+
 generate-kube:
-	go tool -modfile=tools/go.mod controller-gen object crd paths=./api/v1alpha1 output:crd:dir=deploy/crds
+	$(GO_TOOL) controller-gen object crd paths=./api/v1alpha1 output:crd:dir=deploy/crds
+
+check-generated: ## Fail if a generated file, or go.mod, is out of date
+	@sums() { find $(GENERATED) -type f -not -name '*.pyc' | sort | xargs cksum; }; before=$$(sums); \
+	$(MAKE) --no-print-directory generate && diff <(echo "$$before") <(sums) || { echo 'Commit what make generate changed.'; exit 1; }
+	go mod tidy -diff
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=: read -r file func; do \
+		go test -run '^$$' -fuzz "^$${func#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
+
+-include deploy/dist.mk

@@ -45,7 +45,13 @@ type Config struct {
 	FederationServiceAccounts []string
 }
 
-// complete returns c with its defaults filled in. Errors name the flag of a field.
+// Validate returns the error that New would. It names the flag of the field at fault.
+func (c Config) Validate() error {
+	_, err := c.complete()
+	return err
+}
+
+// complete returns c with its defaults filled in.
 func (c Config) complete() (Config, error) {
 	c.BrokerNamespace = cmp.Or(c.BrokerNamespace, DefaultBrokerNamespace)
 	c.AzureGlobalSecret = cmp.Or(c.AzureGlobalSecret, c.BrokerNamespace+"/"+globalSecretName)

@@ -20,6 +20,13 @@ type Report struct {
 	Namespaces []NamespaceReport `json:"namespaces"`
 	Grants     []GrantReport     `json:"grants"`
 	Trust      []Trust           `json:"trust"`
+	// Sources are the AWS identities that only a grant's allowSources hands out.
+	Sources []string `json:"sources"`
+}
+
+// NewReport returns an empty report, whose lists are [] in JSON and not null.
+func NewReport() *Report {
+	return &Report{[]Finding{}, []Finding{}, []NamespaceReport{}, []GrantReport{}, []Trust{}, []string{}}
 }
 
 // Finding is something wrong with an object.
@@ -76,7 +83,7 @@ func (r *Resolver) Report(ctx context.Context) (*Report, error) {
 	}
 	rp := reporter{
 		walk:   walk{Resolver: r, ctx: ctx, view: view},
-		Report: Report{[]Finding{}, []Finding{}, []NamespaceReport{}, []GrantReport{}, []Trust{}},
+		Report: NewReport(),
 	}
 	for _, o := range objects {
 		rp.addObject(o)
@@ -89,11 +96,11 @@ func (r *Resolver) Report(ctx context.Context) (*Report, error) {
 	if len(rp.Grants) == 0 {
 		rp.Warnings = append(rp.Warnings, Finding{Message: "there is no valid CallerGrant, so no caller gets a token: add one"})
 	}
-	return &rp.Report, nil
+	return rp.Report, nil
 }
 
 type reporter struct {
-	Report
+	*Report
 	walk               walk // copied for each use
 	grants, identities []*object.Object
 }
@@ -122,6 +129,8 @@ func (rp *reporter) addObject(o *object.Object) {
 	case o.Identity != nil:
 		if rp.identities = append(rp.identities, o); o.Identity.Federation != nil {
 			rp.addTrust(o, o.Identity.Role.ARN.Text, o.Identity.Federation)
+		} else if w.checkHandOut(o) != nil {
+			rp.Sources = append(rp.Sources, o.Name)
 		}
 	case o.Secret != nil && w.isAzureCredential(o):
 		if c, federation, _ := w.readAzureSecret(o); federation != nil {

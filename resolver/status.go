@@ -11,7 +11,8 @@ import (
 // Status says whether a grant or an AWS identity works, for whoever it admits.
 type Status struct {
 	Kind, Namespace, Name string
-	// Generation is the metadata.generation that was judged.
+	// Version and Generation are the resourceVersion and generation that were judged.
+	Version    string
 	Generation int64
 	// Reason and Message are empty if it works.
 	Reason  brokerv1.Reason
@@ -44,7 +45,7 @@ func (r *Resolver) statuses(ctx context.Context, view object.View) ([]Status, er
 			return nil, err
 		}
 		for _, o := range objects {
-			status := Status{Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name, Generation: o.Generation}
+			status := Status{Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name, Version: o.Version, Generation: o.Generation}
 			w := walk{Resolver: r, ctx: ctx, view: view}
 			if err := w.judge(o); err != nil {
 				failure := refusal.From(err)
