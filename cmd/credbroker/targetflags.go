@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
 )
 
 // cloudFlags lists the flags that mean something for one cloud only.
@@ -38,7 +40,7 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 
 	flags.BoolVar(&f.isAzure, "azure", false, "ask about Azure")
 	flags.StringVar(&f.credentialFrom, "credential-from", "", "Azure: the `Secret` in the object's credential-from annotation")
-	flags.StringVar(&f.owner, "owner", "", "Azure: the object's owner, as `GROUP/VERSION/KIND/NAME`")
+	flags.StringVar(&f.owner, "owner", "", "Azure: the object's owner, as `GROUP/VERSION/KIND/NAME` or AzureResourceGroup/NAME")
 	flags.StringVar(&f.azure.SubscriptionId, "subscription-id", "", "Azure: refuse a credential for any subscription but this `ID`")
 	flags.StringVar(&f.azure.LastCredential, "last-credential", "", "Azure: the `Secret` that the object last used")
 	flags.BoolVar(&f.azure.Deleting, "deleting", false, "Azure: the object is being deleted")
@@ -100,9 +102,12 @@ func (f *targetFlags) azureTarget() (*brokerv1.Target_Azure, error) {
 	}
 	if f.flags.Changed("owner") {
 		parts := strings.Split(f.owner, "/")
+		if len(parts) == 2 && parts[0] == "AzureResourceGroup" {
+			parts = slices.Insert(parts, 0, v1alpha1.GroupVersion.String())
+		}
 		kind := len(parts) - 2
 		if kind != 1 && kind != 2 {
-			return nil, fmt.Errorf("--owner %q is not GROUP/VERSION/KIND/NAME, such as credbroker.dev/v1alpha1/AzureResourceGroup/prod", f.owner)
+			return nil, fmt.Errorf("--owner %q is neither AzureResourceGroup/NAME nor GROUP/VERSION/KIND/NAME", f.owner)
 		}
 		f.azure.Owner = &brokerv1.Owner{ApiVersion: strings.Join(parts[:kind], "/"), Kind: parts[kind], Name: parts[kind+1]}
 	}

@@ -38,6 +38,10 @@ func TestEveryFieldOfARequestHasAFlag(t *testing.T) {
 			options {azure {scopes: "x" tenant_id: "t" enable_cae: true claims: "{}"} min_validity {seconds: 60} rejected_fingerprint: "f"}`,
 		},
 		{
+			"-n a --azure --owner AzureResourceGroup/rg",
+			`target {namespace: "a" azure {owner {api_version: "credbroker.dev/v1alpha1" kind: "AzureResourceGroup" name: "rg"}}} options {}`,
+		},
+		{
 			"-n a --aws --identity Kind/n --account-id 1 --region r",
 			`target {namespace: "a" aws {identity_ref {kind: "Kind" name: "n"} account_id: "1" region: "r"}} options {}`,
 		},
