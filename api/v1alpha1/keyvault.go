@@ -47,6 +47,7 @@ type KeyVaultSpec struct {
 	// +kubebuilder:validation:MaxProperties=48
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.matches('^(?i)credbroker[.]dev-'))",message="tags that start with credbroker.dev- belong to the reconciler"
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches(r'^[^<>%&\\?/]+$'))`,message="a tag's name cannot be empty or hold a slash, a backslash or any of < > % & ?"
+	// +kubebuilder:validation:XValidation:rule="self.all(k, size(self[k]) <= 256)",message="a tag's value can have at most 256 characters"
 	// +optional
 	Tags map[string]string `json:"tags,omitempty"`
 

@@ -27,12 +27,13 @@ type Azure struct {
 	Token *client.Token
 }
 
-// Azure returns the object's Azure credential. Its resource group is found
-// through its controller or, if it has none, its only owner.
+// Azure returns the object's Azure credential. Unless it names one, its resource
+// group is found through its controller or, if it has none, its only owner.
 func (k *Kit) Azure(ctx context.Context, object kube.Object) (*Azure, error) {
 	owners, owner := object.GetOwnerReferences(), metav1.GetControllerOfNoCopy(object)
+	_, named := object.GetAnnotations()[v1alpha1.AnnotationCredentialFrom]
 	switch {
-	case len(owners) == 0:
+	case named || len(owners) == 0:
 		return k.AzureOwnedBy(ctx, object, nil)
 	case len(owners) == 1:
 		owner = &owners[0]

@@ -1,19 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -27,10 +27,9 @@ func init() { register(newKeyVaultCommand) }
 
 type keyVaultFlags struct {
 	client         clientFlags
+	cluster        kubeFlags
 	log            logFlags
 	options        keyvault.Options
-	kubeconfig     string
-	namespaces     []string
 	opsListen      string
 	leaderElect    bool
 	leaseNamespace string
@@ -54,13 +53,12 @@ It gets its tokens from the broker, and needs no right to read Secrets.`,
 	flags := cmd.Flags()
 	f.client.bind(flags)
 	f.log.bind(flags)
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, then the pod's own)")
-	flags.StringSliceVar(&f.namespaces, "watch-namespaces", nil, "reconcile only in these `namespaces` (default: all)")
+	f.cluster.bindReader(flags)
 	flags.DurationVar(&f.options.SyncPeriod, "sync-period", 5*time.Minute, "how often to check each vault for drift or deletion")
 	flags.StringVar(&f.options.ClusterName, "cluster-name", "default", "this cluster's `name` in each vault's owner tag; changing it disowns them")
 	flags.StringVar(&f.opsListen, "ops-listen", "", "serve /healthz, /readyz and /metrics on this `HOST:PORT`")
 	flags.BoolVar(&f.leaderElect, "leader-elect", false, "work only while holding the Lease credbroker-keyvault, so that replicas can stand by")
-	flags.StringVar(&f.leaseNamespace, "leader-elect-namespace", "", "the Lease's `namespace` (default: the pod's own, or the kubeconfig's)")
+	flags.StringVar(&f.leaseNamespace, "leader-elect-namespace", "", "the Lease's `namespace` (default: the pod's own, or credbroker-system)")
 	return cmd
 }
 
@@ -70,7 +68,7 @@ func (f *keyVaultFlags) run(ctx context.Context, stderr io.Writer) error {
 	}
 	log := f.log.logger(stderr)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
-	klog.SetSlogLogger(log)
+	routeKlog(log)
 
 	broker, err := f.client.connect(log)
 	if err != nil {
@@ -88,24 +86,19 @@ func (f *keyVaultFlags) run(ctx context.Context, stderr io.Writer) error {
 }
 
 func (f *keyVaultFlags) newManager() (manager.Manager, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
-	config, err := loader.ClientConfig()
+	config, err := loadKubeconfig(f.cluster.kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("finding the cluster (see --kubeconfig): %w", err)
+		return nil, err
 	}
 	config.QPS = -1 // The API server's own fairness is a better limit.
-	if f.leaseNamespace == "" {
-		if f.leaseNamespace, _, err = loader.Namespace(); err != nil {
-			return nil, err
-		}
+	if inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""; f.leaseNamespace == "" && !inPod {
+		f.leaseNamespace = "credbroker-system"
 	}
 
 	options := manager.Options{
 		Scheme:                        runtime.NewScheme(),
 		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(f.opsListen, "0")},
 		LeaderElection:                f.leaderElect,
 		LeaderElectionID:              "credbroker-keyvault",
 		LeaderElectionNamespace:       f.leaseNamespace,
@@ -114,17 +107,14 @@ func (f *keyVaultFlags) newManager() (manager.Manager, error) {
 	if err := errors.Join(corev1.AddToScheme(options.Scheme), v1alpha1.AddToScheme(options.Scheme)); err != nil {
 		return nil, err
 	}
-	if len(f.namespaces) > 0 {
+	if len(f.cluster.namespaces) > 0 {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{}
 	}
-	for _, namespace := range f.namespaces {
+	for _, namespace := range f.cluster.namespaces {
 		if namespace == "" {
 			return nil, errors.New("--watch-namespaces has an empty name")
 		}
 		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
-	}
-	if f.opsListen != "" {
-		options.Metrics.BindAddress = f.opsListen
 	}
 	mgr, err := manager.New(config, options)
 	if err != nil {

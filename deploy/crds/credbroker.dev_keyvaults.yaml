@@ -290,6 +290,8 @@ spec:
                 - message: a tag's name cannot be empty or hold a slash, a backslash
                     or any of < > % & ?
                   rule: self.all(k, k.matches(r'^[^<>%&\\?/]+$'))
+                - message: a tag's value can have at most 256 characters
+                  rule: self.all(k, size(self[k]) <= 256)
             required:
             - location
             - owner

@@ -1,0 +1,176 @@
+package kit_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/sandbox"
+)
+
+const subscription = "aaaaaaaa-0000-0000-0000-000000000000"
+
+func secret(name string, n int) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {namespace: team, name: %s}, stringData: {AZURE_SUBSCRIPTION_ID: %s,
+  AZURE_TENANT_ID: bbbbbbbb-0000-0000-0000-000000000000, AZURE_CLIENT_ID: cccccccc-0000-0000-0000-00000000000%d, AZURE_CLIENT_SECRET: s}}
+---
+`, name, subscription, n)
+}
+
+var manifests = secret("aso-credential", 1) + secret("for-group", 2) + secret("for-object", 3) + `
+{apiVersion: credbroker.dev/v1alpha1, kind: AzureResourceGroup,
+  metadata: {namespace: team, name: group, annotations: {serviceoperator.azure.com/credential-from: for-group}}}
+---
+{apiVersion: credbroker.dev/v1alpha1, kind: CallerGrant, metadata: {name: all},
+  spec: {callers: [spiffe://test/kit], namespaces: {all: true}, azure: {scopes: ["https://vault.azure.net/.default"]}}}`
+
+// A bench is a kit on a real broker, with an object of a kind that it knows nothing about.
+type bench struct {
+	*kit.Kit
+	box      *sandbox.Sandbox
+	object   *corev1.ConfigMap
+	events   chan string
+	requests []*brokerv1.Target
+	down     atomic.Bool
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newBench(t *testing.T, meta metav1.ObjectMeta) *bench {
+	b := &bench{box: must(sandbox.Start(t.TempDir(), sandbox.Options{Enroll: true})), events: make(chan string, 10)}
+	t.Cleanup(func() { _ = b.box.Close() })
+	if err := b.box.Apply("objects.yaml", manifests); err != nil {
+		t.Fatal(err)
+	}
+	options := must(b.box.Issue("kit", "spiffe://test/kit"))
+	options.DialOptions = []grpc.DialOption{grpc.WithUnaryInterceptor(b.intercept)}
+	broker := must(client.New(b.box.Address, options))
+	t.Cleanup(func() { _ = broker.Close() })
+
+	meta.Namespace, meta.Name = "team", "thing"
+	b.object = &corev1.ConfigMap{ObjectMeta: meta}
+	b.Kit = kit.New(broker, fake.NewClientBuilder().WithObjects(b.object).Build(), &events.FakeRecorder{Events: b.events})
+	return b
+}
+
+func (b *bench) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if b.down.Load() {
+		return status.Error(codes.Unavailable, "connection refused")
+	}
+	b.requests = append(b.requests, request.(interface{ GetTarget() *brokerv1.Target }).GetTarget())
+	return invoke(ctx, method, request, reply, conn, options...)
+}
+
+func TestTheCredentialFollowsTheObjectsAnnotationAndOwner(t *testing.T) {
+	group := metav1.OwnerReference{APIVersion: "credbroker.dev/v1alpha1", Kind: "AzureResourceGroup", Name: "group"}
+	controller, bystander := group, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: "other"}
+	controller.Controller = new(true)
+	from := func(name string) map[string]string { return map[string]string{v1alpha1.AnnotationCredentialFrom: name} }
+	for name, c := range map[string]struct {
+		meta metav1.ObjectMeta
+		want string
+	}{
+		"nothing":             {metav1.ObjectMeta{}, "aso-credential"},
+		"one owner":           {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{group}}, "for-group"},
+		"a controller":        {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, controller}}, "for-group"},
+		"no controller":       {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, group}}, "CredentialInvalid"},
+		"an annotation":       {metav1.ObjectMeta{Annotations: from("for-object"), OwnerReferences: []metav1.OwnerReference{bystander, group}}, "for-object"},
+		"an empty annotation": {metav1.ObjectMeta{Annotations: from("")}, "InvalidRequest"},
+		"a missing Secret":    {metav1.ObjectMeta{Annotations: from("absent")}, "SecretNotFound"},
+		"another subscription": {metav1.ObjectMeta{Annotations: map[string]string{
+			v1alpha1.AnnotationSubscription: "dddddddd-0000-0000-0000-000000000000",
+		}}, "SubscriptionMismatch"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, c.meta)
+			before := maps.Clone(b.object.Annotations)
+			_, err := b.Azure(t.Context(), b.object)
+			got := b.object.Annotations[v1alpha1.AnnotationLastCredential]
+			if ready, refused := kit.NotReady(err); refused && maps.Equal(before, b.object.Annotations) {
+				got = ready.Reason
+			}
+			if got != c.want {
+				t.Errorf("got %q and %v, want %s", got, err, c.want)
+			}
+		})
+	}
+}
+
+func TestALaterReconcileCostsOneCallAndNoWrite(t *testing.T) {
+	b := newBench(t, metav1.ObjectMeta{})
+	must(b.Azure(t.Context(), b.object))
+	if first := b.requests[0]; !first.GetConsistentRead() || first.GetObject() != "ConfigMap/thing" {
+		t.Errorf("the first request is %v", first)
+	}
+	version := b.object.ResourceVersion
+	b.requests = nil
+
+	azure := must(b.Azure(t.Context(), b.object))
+	armScope := azure.Options.Cloud.Services["resourceManager"].Audience + "/.default"
+	must(azure.Credential.GetToken(t.Context(), policy.TokenRequestOptions{Scopes: []string{armScope}, EnableCAE: true}))
+	if len(b.requests) != 1 || b.requests[0].GetConsistentRead() || b.requests[0].GetAzure().GetSubscriptionId() != subscription {
+		t.Errorf("the requests are %v", b.requests)
+	}
+	if b.object.ResourceVersion != version || len(b.events) != 1 || !strings.Contains(<-b.events, "CredentialFrom Using the credential from Secret/team/aso-credential") {
+		t.Errorf("the object was written again, or has not exactly one event: %+v", b.object)
+	}
+}
+
+func TestAnotherScopeGetsItsOwnToken(t *testing.T) {
+	b := newBench(t, metav1.ObjectMeta{})
+	token := must(must(b.Azure(t.Context(), b.object)).Credential.GetToken(t.Context(), policy.TokenRequestOptions{Scopes: []string{"https://vault.azure.net/.default"}}))
+	if facts, _ := b.box.Cloud.Entra.Lookup(token.Token); facts.Audience != "https://vault.azure.net" {
+		t.Errorf("the token is for %q", facts.Audience)
+	}
+}
+
+func TestNoCredentialLeavesUntilItIsRecorded(t *testing.T) {
+	b := newBench(t, metav1.ObjectMeta{})
+	b.object.ResourceVersion = "1"
+	azure, err := b.Azure(t.Context(), b.object)
+	if azure != nil || !apierrors.IsConflict(err) || len(b.object.Annotations) > 0 {
+		t.Errorf("got %v and %v, with the annotations %v", azure, err, b.object.Annotations)
+	}
+}
+
+func TestAReconcileRidesOutAnOutageButNotARefusal(t *testing.T) {
+	b := newBench(t, metav1.ObjectMeta{})
+	must(b.Azure(t.Context(), b.object))
+	before := must(b.Azure(t.Context(), b.object))
+	b.down.Store(true)
+	if during := must(b.Azure(t.Context(), b.object)); during.Token.Fingerprint != before.Token.Fingerprint {
+		t.Error("the last token did not stand in")
+	}
+
+	b.down.Store(false)
+	if err := b.box.Apply("objects.yaml", ""); err != nil {
+		t.Fatal(err)
+	}
+	_, err := b.Azure(t.Context(), b.object)
+	if failure, ok := errors.AsType[*client.Error](err); !ok || !failure.Refused() {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,43 @@
+package keyvault
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+func TestTheDocsListEveryReasonEventAndMetric(t *testing.T) {
+	var wanted []string
+	for why, severity := range severities {
+		wanted = append(wanted, fmt.Sprintf("| `%s` | %s |", why, severity))
+	}
+	for _, event := range eventReasons {
+		wanted = append(wanted, "`"+event+"`")
+	}
+	startCounters()
+	new(memo).countAs(succeeded.because(""))
+	families, err := metrics.Registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, family := range families {
+		if strings.HasPrefix(family.GetName(), "credbroker_") {
+			wanted = append(wanted, "| `"+family.GetName()+"` |")
+		}
+	}
+
+	page, err := os.ReadFile(testenv.Path("docs", "keyvault.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range wanted {
+		if !strings.Contains(string(page), text) {
+			t.Errorf("the docs lack %s", text)
+		}
+	}
+}

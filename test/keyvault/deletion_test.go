@@ -1,0 +1,169 @@
+package keyvault_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/cloudsim"
+)
+
+func (n *tenant) namespaceObject() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.namespace}}
+}
+
+// terminate starts deleting the namespace. Without the controller manager, the test chooses what goes first.
+func (n *tenant) terminate() {
+	n.t.Helper()
+	check(n.t, n.Client.Delete(n.t.Context(), n.namespaceObject()))
+}
+
+// loseSecret deletes the tenant's Secret, and waits until the broker knows.
+func (v vault) loseSecret() {
+	v.t.Helper()
+	v.Delete(v.t, v.secret("aso-credential", v.app))
+	v.await("SecretNotFound")
+}
+
+func TestDeletion(t *testing.T) {
+	ready := func(team *tenant) vault {
+		v := team.vault("createOrPurge").apply()
+		v.await("Succeeded")
+		return v
+	}
+	each(t, often, map[string]func(*testing.T, *tenant){
+		"it soft-deletes and never purges": func(_ *testing.T, team *tenant) {
+			team.label(v1alpha1.LabelAllowPurge, `"true"`)
+			v := ready(team)
+			v.remove()
+			v.expect("deleted empty premium")
+		},
+		"it waits while the vault cannot be read": func(_ *testing.T, team *tenant) {
+			v := ready(team)
+			lift := v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Status: http.StatusNotFound, Code: "SubscriptionNotFound"})
+			v.startDeleting()
+			v.await("AzureRefused")
+			v.expectCalls(cloudsim.DeleteVault, 0)
+			lift()
+			v.awaitGone(v.KeyVault)
+			v.expect("deleted empty premium")
+		},
+		"it uses the group's credential after the group has gone": func(t *testing.T, team *tenant) {
+			forGroup := team.newApp(team.subscription)
+			team.Apply(t, team.secret("for-group", forGroup))
+			team.Apply(t, team.group("rg", v1alpha1.AnnotationCredentialFrom+": for-group"))
+			v := ready(team)
+			v.awaitCaller(forGroup)
+			team.Delete(t, team.group("rg", ""))
+			v.await("WaitingForOwner")
+			v.remove()
+			v.expect("deleted empty premium")
+			v.awaitCaller(forGroup)
+		},
+		"detaching needs no token": func(_ *testing.T, team *tenant) {
+			v := ready(team)
+			v.loseSecret()
+			v.startDeleting()
+			v.await("SecretNotFound") // The namespace lives on, so the last token is not used.
+			v.annotate(v1alpha1.AnnotationReconcilePolicy, "detach-on-delete")
+			v.awaitGone(v.KeyVault)
+			v.expect("live empty premium")
+		},
+		"skip only reads": func(_ *testing.T, team *tenant) {
+			team.patch(team.namespaceObject(), `{"metadata":{"annotations":{%q:"skip"}}}`, v1alpha1.AnnotationReconcilePolicy)
+			v := team.vault("createOrRecover")
+			v.Annotations[v1alpha1.AnnotationReconcilePolicy] = "skip"
+			v.apply().await("AzureResourceNotFound")
+			v.existing().await("Succeeded")
+			v.remove()
+			v.expectNoWrites()
+
+			inheriting := team.vault("default").apply()
+			inheriting.await("AzureResourceNotFound")
+		},
+		"an unknown policy blocks": func(_ *testing.T, team *tenant) {
+			v := ready(team)
+			v.annotate(v1alpha1.AnnotationReconcilePolicy, "detach")
+			v.startDeleting()
+			v.await("InvalidReconcilePolicy", `"detach"`)
+			v.expect("live empty premium")
+		},
+	})
+}
+
+// These share no time with the controller manager, which would empty their namespaces first.
+func TestDeletingANamespace(t *testing.T) {
+	w := newWorld(t)
+	stop := w.reconcile(t, often)
+	ready := func(t *testing.T) vault {
+		v := w.tenant(t).vault("default").apply()
+		v.await("Succeeded")
+		return v
+	}
+
+	t.Run("the last token outlives the Secret, and the global credential is not used", func(t *testing.T) {
+		v := ready(t)
+		global := v.addGlobalCredential()
+		v.terminate()
+		v.loseSecret()
+		v.Delete(t, v.group("rg", ""))
+		v.remove()
+		v.expect("deleted empty premium")
+		if n := w.cloud.Entra.Count(cloudsim.Any, global.ClientID); n > 0 {
+			t.Errorf("the global credential signed in %d times", n)
+		}
+	})
+	t.Run("the last token outlives the ServiceAccount", func(t *testing.T) {
+		team := w.tenant(t)
+		issuer, _ := w.Issuer(t)
+		team.app.Federations = []cloudsim.Federation{{Issuer: issuer, Subject: cloudsim.Subject(team.namespace, "aso-workload")}}
+		w.cloud.Entra.SetApp(team.app)
+		account := "{apiVersion: v1, kind: ServiceAccount, metadata: {name: aso-workload, namespace: " + team.namespace + "}}"
+		w.Apply(t, account)
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: team.namespace, Name: "aso-credential"}}
+		team.patch(secret, `{"data":{"AZURE_CLIENT_SECRET":null}}`)
+		v := team.vault("default").apply()
+		v.await("Succeeded")
+		v.terminate()
+		w.Delete(t, account)
+		v.remove()
+		v.expect("deleted empty premium")
+	})
+	t.Run("the last token does not outlive the stop switch", func(t *testing.T) {
+		v := ready(t)
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: "aso-credential"}}
+		v.patch(secret, `{"metadata":{"annotations":{%q:"leaked"}}}`, v1alpha1.AnnotationDisabled)
+		v.await("CredentialDisabled")
+		v.terminate()
+		v.startDeleting()
+		v.await("CredentialDisabled")
+		v.loseSecret()
+		v.expect("live empty premium")
+	})
+	t.Run("with no token it lets go after five minutes", func(t *testing.T) {
+		v := ready(t)
+		v.terminate()
+		v.loseSecret()
+		stop()
+		v.startDeleting()
+		stop = w.reconcile(t, often)
+		v.await("SecretNotFound")
+		stop()
+
+		w.transform = func(object any) (any, error) {
+			if at := object.(*v1alpha1.KeyVault).DeletionTimestamp; at != nil {
+				at.Time = at.Add(-5 * time.Minute)
+			}
+			return object, nil
+		}
+		stop = w.reconcile(t, often)
+		v.awaitGone(v.KeyVault)
+		v.expect("live empty premium")
+		stop()
+		w.transform = nil
+	})
+}

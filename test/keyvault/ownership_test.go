@@ -1,0 +1,171 @@
+package keyvault_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+func TestOwnership(t *testing.T) {
+	each(t, often, map[string]func(*testing.T, *tenant){
+		"an untagged vault is adopted": func(t *testing.T, team *tenant) {
+			v := team.vault("default").existing(untagged).apply()
+			kv := v.await("Succeeded")
+			if tags := v.azure().Tags; tags[ownerTag] != v.owner() || len(tags) != 1 {
+				t.Errorf("the tags are %v", tags)
+			}
+			if a := kv.Annotations; a[v1alpha1.AnnotationSubscription] != team.subscription ||
+				a[v1alpha1.AnnotationLastCredential] != "aso-credential" || a[v1alpha1.AnnotationResourceID] != kv.Status.ID {
+				t.Errorf("the annotations are %v", a)
+			}
+		},
+		"another's vault is not changed, recovered or deleted": func(_ *testing.T, team *tenant) {
+			for _, v := range []vault{team.vault("default").existing(anothers), team.vault("createOrRecover").existing(anothers, deleted)} {
+				v.Annotations[v1alpha1.AnnotationTakeOver] = "true" // The Namespace does not allow it.
+				v.apply().await("OwnedByAnother", "default/other/app")
+				v.remove()
+				v.expectNoWrites()
+			}
+		},
+		"a renamed object takes the vault over for good": func(_ *testing.T, team *tenant) {
+			team.label(v1alpha1.LabelAllowAdopt, `"true"`)
+			old, renamed := team.vault("default"), team.vault("default")
+			old.Annotations[v1alpha1.AnnotationTakeOver], renamed.Annotations[v1alpha1.AnnotationTakeOver] = "true", "true"
+			renamed.Spec.AzureName = old.Spec.AzureName
+			old.apply().await("Succeeded")
+			renamed.apply().await("Succeeded")
+			old.await("OwnedByAnother")
+			old.remove()
+			renamed.expect("live empty premium")
+		},
+		"a deleted vault is taken over and recovered": func(_ *testing.T, team *tenant) {
+			team.label(v1alpha1.LabelAllowAdopt, `"true"`)
+			v := team.vault("createOrRecover").existing(anothers, deleted)
+			v.Annotations[v1alpha1.AnnotationTakeOver] = "true"
+			v.apply().await("Succeeded")
+			v.expect("live full premium")
+		},
+		"of two objects for one name only one writes": func(_ *testing.T, team *tenant) {
+			first, second := team.vault("default"), team.vault("default")
+			second.Spec.AzureName = first.Spec.AzureName
+			lift := first.inject(cloudsim.Fault{Action: cloudsim.PutVault, Hang: true})
+			first.apply().awaitCalls(cloudsim.PutVault, 1)
+			second.apply()
+			team.vault("default").apply().await("Succeeded")
+			lift()
+			second.await("OwnedByAnother")
+			first.expectCalls(cloudsim.PutVault, 1)
+		},
+		"a repointed group makes no second vault": func(t *testing.T, team *tenant) {
+			v := team.vault("default").apply()
+			v.await("Succeeded")
+			team.Apply(t, team.group("rg-b", ""))
+			v.await("ResourceGroupMismatch", "rg-b")
+			v.remove()
+			v.expect("deleted empty premium")
+		},
+	})
+}
+
+func TestTheGlobalCredentialAdoptsOnlyWhereTheNamespaceAllows(t *testing.T) {
+	team := running(t, never).tenant(t)
+	team.addGlobalCredential()
+	team.Delete(t, team.secret("aso-credential", team.app))
+	v := team.vault("default").existing(untagged)
+	v.Annotations[v1alpha1.AnnotationResourceID] = fmt.Sprintf( // A tenant can write this.
+		"/subscriptions/%s/resourceGroups/rg/providers/Microsoft.KeyVault/vaults/%s", team.subscription, v.Spec.AzureName)
+	v.apply().await("AdoptionRefused")
+	v.expectNoWrites()
+	team.label(v1alpha1.LabelAllowAdopt, `"true"`)
+	v.await("Succeeded")
+}
+
+// awaitCaller waits until Azure is called about the vault as this app.
+func (v vault) awaitCaller(app cloudsim.App) {
+	v.t.Helper()
+	testenv.Eventually(v.t, func() error {
+		calls := v.cloud.ARM.Calls(cloudsim.Any, v.Spec.AzureName)
+		if got := calls[len(calls)-1].ClientID; got != app.ClientID {
+			return fmt.Errorf("the last call was made as %s, want %s", got, app.ClientID)
+		}
+		return nil
+	})
+}
+
+func (n *tenant) asoGroup(subscription, annotations string) string {
+	return fmt.Sprintf(`{apiVersion: resources.azure.com/v1api20200601, kind: ResourceGroup, metadata: {namespace: %s, name: aso, annotations: {%s}},
+  spec: {azureName: rg}, status: {id: /subscriptions/%s/resourceGroups/rg}}`, n.namespace, annotations, subscription)
+}
+
+func TestCredentials(t *testing.T) {
+	const fromGroup = v1alpha1.AnnotationCredentialFrom + ": for-group"
+	each(t, never, map[string]func(*testing.T, *tenant){
+		"an annotation takes effect at once, on the group or the object": func(t *testing.T, team *tenant) {
+			forGroup, forVault := team.newApp(team.subscription), team.newApp(team.subscription)
+			team.Apply(t, team.secret("for-group", forGroup))
+			v := team.vault("default").apply()
+			v.await("Succeeded")
+			team.awaitEvent("CredentialFrom", "/aso-credential")
+
+			team.Apply(t, team.group("rg", fromGroup))
+			v.awaitCaller(forGroup)
+			team.awaitEvent("CredentialFrom", "/for-group")
+
+			v.annotate(v1alpha1.AnnotationCredentialFrom, "for-vault")
+			if severity := readyOf(v.await("SecretNotFound", "for-vault")).Severity; severity != v1alpha1.SeverityWarning {
+				t.Errorf("the severity is %q", severity)
+			}
+			team.Apply(t, team.secret("for-vault", forVault))
+			v.await("Succeeded")
+			v.awaitCaller(forVault)
+		},
+		"ASO's group is waited for, used and watched": func(t *testing.T, team *tenant) {
+			forGroup := team.newApp(team.subscription)
+			team.Apply(t, team.secret("for-group", forGroup))
+			v := team.vault("default")
+			v.Spec.Owner.Name = "aso"
+			v.apply().await("WaitingForOwner")
+			team.Apply(t, team.asoGroup(team.subscription, ""))
+			v.await("Succeeded")
+			team.Apply(t, team.asoGroup(team.subscription, fromGroup))
+			v.awaitCaller(forGroup)
+		},
+		"a group in another subscription is a mismatch, until the credential follows": func(t *testing.T, team *tenant) {
+			elsewhere := uuid.NewString()
+			team.cloud.ARM.AddGroup(elsewhere, "rg")
+			team.Apply(t, team.secret("elsewhere", team.newApp(elsewhere)))
+			team.Apply(t, team.asoGroup(elsewhere, ""))
+			for _, owner := range []v1alpha1.KeyVaultOwner{{Name: "aso"}, {ARMID: "/subscriptions/" + elsewhere + "/resourceGroups/rg"}} {
+				v := team.vault("default")
+				v.Spec.Owner = owner
+				v.apply().await("SubscriptionMismatch", elsewhere, team.subscription)
+				v.expectCalls(cloudsim.Any, 0)
+				v.annotate(v1alpha1.AnnotationCredentialFrom, "elsewhere")
+				v.await("Succeeded")
+			}
+		},
+		"a repointed credential makes no second vault": func(t *testing.T, team *tenant) {
+			team.Apply(t, team.secret("elsewhere", team.newApp(uuid.NewString())))
+			v := team.vault("default").apply()
+			v.await("Succeeded")
+			v.annotate(v1alpha1.AnnotationCredentialFrom, "elsewhere")
+			if severity := readyOf(v.await("SubscriptionMismatch")).Severity; severity != v1alpha1.SeverityError {
+				t.Errorf("the severity is %q", severity)
+			}
+			v.expectCalls(cloudsim.PutVault, 1)
+		},
+		"the subscription is on the object before the first write": func(t *testing.T, team *tenant) {
+			v := team.vault("default")
+			defer v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Hang: true})()
+			v.apply().awaitCalls(cloudsim.PutVault, 1)
+			if kv, err := v.read(); err != nil || kv.Annotations[v1alpha1.AnnotationSubscription] != team.subscription || len(kv.Finalizers) != 1 {
+				t.Errorf("the object is %+v, %v", kv.ObjectMeta, err)
+			}
+		},
+	})
+}

@@ -1,0 +1,224 @@
+package keyvault_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+const ownerTag, disposableTag = "credbroker.dev-owner", "credbroker.dev-disposable"
+
+// A tenant is a namespace with a subscription of its own. Its AzureResourceGroup
+// "group" names "rg", and its Secret aso-credential holds app.
+type tenant struct {
+	*world
+	t            testing.TB
+	namespace    string
+	subscription string
+	app          cloudsim.App
+}
+
+func (w *world) tenant(t testing.TB, labels ...string) *tenant {
+	t.Helper()
+	n := &tenant{world: w, t: t, namespace: w.Namespace(t, "team"), subscription: uuid.NewString()}
+	n.app = n.newApp(n.subscription)
+	n.cloud.ARM.AddGroup(n.subscription, "rg")
+	n.Apply(t, n.secret("aso-credential", n.app))
+	n.Apply(t, n.group("rg", ""))
+	for _, label := range labels {
+		n.label(label, `"true"`)
+	}
+	return n
+}
+
+func (w *world) newApp(subscription string) cloudsim.App {
+	app := cloudsim.App{TenantID: uuid.NewString(), ClientID: uuid.NewString(), Secrets: []string{rand.String(30)}, Subscriptions: []string{subscription}}
+	w.cloud.Entra.SetApp(app)
+	return app
+}
+
+// scopeToGroup leaves the tenant's app no rights on the subscription.
+func (n *tenant) scopeToGroup() {
+	scoped := n.app
+	scoped.Subscriptions, scoped.ResourceGroups = nil, []string{n.subscription + "/rg"}
+	n.cloud.Entra.SetApp(scoped)
+}
+
+func (n *tenant) secret(name string, app cloudsim.App) string {
+	return secretIn(n.namespace, name, app)
+}
+
+func secretIn(namespace, name string, app cloudsim.App) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: %s},
+  stringData: {AZURE_SUBSCRIPTION_ID: %q, AZURE_TENANT_ID: %q, AZURE_CLIENT_ID: %q, AZURE_CLIENT_SECRET: %q}}`,
+		namespace, name, app.Subscriptions[0], app.TenantID, app.ClientID, app.Secrets[0])
+}
+
+// addGlobalCredential gives the broker one with every right on the tenant's subscription.
+func (n *tenant) addGlobalCredential() cloudsim.App {
+	app := n.newApp(n.subscription)
+	n.Apply(n.t, secretIn(n.name, "aso-controller-settings", app))
+	return app
+}
+
+func (n *tenant) group(azureName, annotations string) string {
+	return fmt.Sprintf(`{apiVersion: credbroker.dev/v1alpha1, kind: AzureResourceGroup,
+  metadata: {namespace: %s, name: group, annotations: {%s}}, spec: {azureName: %s}}`, n.namespace, annotations, azureName)
+}
+
+// label sets a label of the Namespace to a JSON value.
+func (n *tenant) label(name, value string) {
+	n.t.Helper()
+	n.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.namespace}}, `{"metadata":{"labels":{%q:%s}}}`, name, value)
+}
+
+// patch changes an object, unless it has gone.
+func (n *tenant) patch(object kube.Object, format string, args ...any) {
+	n.t.Helper()
+	check(n.t, kube.IgnoreNotFound(n.Client.Patch(n.t.Context(), object, kube.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))))
+}
+
+// A vault is a KeyVault, which exists once it is applied.
+type vault struct {
+	*tenant
+	*v1alpha1.KeyVault
+}
+
+func (n *tenant) vault(mode v1alpha1.CreateMode) vault {
+	return vault{n, &v1alpha1.KeyVault{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: n.namespace, Name: "kv-" + rand.String(8), Labels: map[string]string{"world": n.name}, Annotations: map[string]string{},
+		},
+		Spec: v1alpha1.KeyVaultSpec{
+			AzureName:  "az-" + rand.String(8),
+			Location:   "West US",
+			Owner:      v1alpha1.KeyVaultOwner{Name: "group"},
+			Properties: v1alpha1.KeyVaultProperties{CreateMode: mode, SKU: v1alpha1.KeyVaultSKU{Name: "premium"}},
+		},
+	}}
+}
+
+// apply creates the object as it was built, so that it can be applied again.
+func (v vault) apply() vault {
+	v.t.Helper()
+	check(v.t, v.Client.Create(v.t.Context(), v.DeepCopy()))
+	return v
+}
+
+func (v vault) read() (*v1alpha1.KeyVault, error) {
+	var kv v1alpha1.KeyVault
+	return &kv, v.Client.Get(v.t.Context(), kube.ObjectKeyFromObject(v.KeyVault), &kv)
+}
+
+func (v vault) annotate(name, value string) {
+	v.t.Helper()
+	v.patch(v.DeepCopy(), `{"metadata":{"annotations":{%q:%q}}}`, name, value)
+}
+
+func (v vault) set(property, json string) {
+	v.t.Helper()
+	v.patch(v.DeepCopy(), `{"spec":{"properties":{%q:%s}}}`, property, json)
+}
+
+// await waits until Ready has this reason for the current spec, and a message with these parts.
+func (v vault) await(reason string, parts ...string) (kv *v1alpha1.KeyVault) {
+	v.t.Helper()
+	testenv.Eventually(v.t, func() (err error) {
+		if kv, err = v.read(); err != nil {
+			return err
+		}
+		ready := readyOf(kv)
+		if ready.Reason != reason || ready.ObservedGeneration != kv.Generation || !containsAll(ready.Message, parts) {
+			return fmt.Errorf("Ready is %s: %s\nwant %s with %q", ready.Reason, ready.Message, reason, parts)
+		}
+		return nil
+	})
+	return kv
+}
+
+func readyOf(kv *v1alpha1.KeyVault) v1alpha1.Condition {
+	if len(kv.Status.Conditions) == 0 {
+		return v1alpha1.Condition{}
+	}
+	return kv.Status.Conditions[0]
+}
+
+func containsAll(s string, parts []string) bool {
+	for _, part := range parts {
+		if !strings.Contains(s, part) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v vault) startDeleting() {
+	v.t.Helper()
+	check(v.t, kube.IgnoreNotFound(v.Client.Delete(v.t.Context(), v.DeepCopy())))
+}
+
+func (v vault) remove() {
+	v.t.Helper()
+	v.startDeleting()
+	v.awaitGone(v.KeyVault)
+}
+
+func (n *tenant) awaitGone(object kube.Object) {
+	n.t.Helper()
+	testenv.Eventually(n.t, func() error {
+		found := object.DeepCopyObject().(kube.Object)
+		if err := n.Client.Get(n.t.Context(), kube.ObjectKeyFromObject(object), found); !apierrors.IsNotFound(err) {
+			return errors.Join(err, fmt.Errorf("it is still there: %+v", found))
+		}
+		return nil
+	})
+}
+
+func (n *tenant) awaitEvent(reason, part string) {
+	n.t.Helper()
+	testenv.Eventually(n.t, func() error {
+		var events eventsv1.EventList
+		err := n.Client.List(n.t.Context(), &events, kube.InNamespace(n.namespace))
+		for _, event := range events.Items {
+			if event.Reason == reason && strings.Contains(event.Note, part) {
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("no %s event mentions %q", reason, part))
+	})
+}
+
+// awaitPage waits until an ops endpoint answers 200 with this text.
+func (w *world) awaitPage(t testing.TB, address, path, text string) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return w.pageHas(address, path, text) })
+}
+
+func (w *world) pageHas(address, path, text string) error {
+	reply, err := w.endpoints.Client.Get("http://" + address + path)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK || !strings.Contains(string(body), text) {
+		return fmt.Errorf("%s answers %s without %q", path, reply.Status, text)
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package keyvault_test
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+// existing puts a vault in Azure that is tagged for the object, holds a secret, and differs from the spec.
+func (v vault) existing(changes ...func(*cloudsim.Vault)) vault {
+	found := cloudsim.Vault{
+		Subscription: v.subscription, Group: "rg", Name: v.Spec.AzureName, Location: "westus",
+		Tags:       map[string]string{ownerTag: v.owner()},
+		Properties: map[string]any{"tenantId": v.app.TenantID},
+		Contents:   map[string]string{"password": "old"},
+	}
+	for _, change := range changes {
+		change(&found)
+	}
+	v.cloud.ARM.SetVault(found)
+	return v
+}
+
+func (v vault) owner() string { return "default/" + v.namespace + "/" + v.Name }
+
+func deleted(v *cloudsim.Vault)    { v.DeletedAt = time.Now().Add(-time.Hour) }
+func disposable(v *cloudsim.Vault) { v.Tags[disposableTag] = "true" }
+func untagged(v *cloudsim.Vault)   { delete(v.Tags, ownerTag) }
+func anothers(v *cloudsim.Vault)   { v.Tags[ownerTag] = "default/other/app" }
+func protected(v *cloudsim.Vault)  { v.Properties["enablePurgeProtection"] = true }
+func inGroupA(v *cloudsim.Vault)   { v.Group = "rg-a" }
+func inEastUS(v *cloudsim.Vault)   { v.Location = "eastus" }
+func withSecret(v *cloudsim.Vault) { v.Contents["password"] = "old" }
+
+func (v vault) azure() cloudsim.Vault {
+	found, _ := v.cloud.ARM.Vault(v.Spec.AzureName)
+	return found
+}
+
+// state sums up what is in Azure: "absent", or "live" or "deleted", then "empty" or "full", then the SKU.
+func (v vault) state() string {
+	found := v.azure()
+	if found.Name == "" {
+		return "absent"
+	}
+	life, contents := "live", "empty"
+	if found.Deleted() {
+		life = "deleted"
+	}
+	if len(found.Contents) > 0 {
+		contents = "full"
+	}
+	return fmt.Sprint(life, " ", contents, " ", found.Properties["sku"].(map[string]any)["name"])
+}
+
+func (v vault) expect(state string) {
+	v.t.Helper()
+	if got := v.state(); got != state {
+		v.t.Errorf("in Azure the vault is %q, want %q", got, state)
+	}
+}
+
+func (v vault) awaitState(state string) {
+	v.t.Helper()
+	testenv.Eventually(v.t, func() error {
+		if got := v.state(); got != state {
+			return fmt.Errorf("in Azure the vault is %q, want %q", got, state)
+		}
+		return nil
+	})
+}
+
+func (v vault) calls(action cloudsim.Action) int { return v.cloud.ARM.Count(action, v.Spec.AzureName) }
+
+func (v vault) expectCalls(action cloudsim.Action, want int) {
+	v.t.Helper()
+	if got := v.calls(action); got != want {
+		v.t.Errorf("%d calls of %s, want %d", got, action, want)
+	}
+}
+
+func (v vault) expectNoWrites() {
+	v.t.Helper()
+	for _, action := range []cloudsim.Action{cloudsim.PutVault, cloudsim.DeleteVault, cloudsim.PurgeVault} {
+		v.expectCalls(action, 0)
+	}
+}
+
+func (v vault) awaitCalls(action cloudsim.Action, want int) {
+	v.t.Helper()
+	testenv.Eventually(v.t, func() error {
+		if got := v.calls(action); got < want {
+			return fmt.Errorf("%d calls of %s, want %d", got, action, want)
+		}
+		return nil
+	})
+}
+
+// awaitSyncs waits until the vault has been looked at a few more times.
+func (v vault) awaitSyncs() {
+	v.t.Helper()
+	v.awaitCalls(cloudsim.GetVault, v.calls(cloudsim.GetVault)+3)
+}
+
+func (v vault) inject(fault cloudsim.Fault) (lift func()) {
+	fault.Identity = v.Spec.AzureName
+	return v.cloud.ARM.Inject(fault)
+}
