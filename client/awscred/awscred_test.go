@@ -3,6 +3,7 @@ package awscred_test
 import (
 	"errors"
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,8 +13,20 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/awscred"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
+
+// TestMain keeps the machine's own AWS settings from the SDK, also in the example.
+func TestMain(m *testing.M) {
+	env := testenv.Environ()
+	os.Clearenv()
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value) // It was in an environment a moment ago.
+	}
+	os.Exit(m.Run())
+}
 
 func TestKeysAreKeptUntilRefreshAtAndStopOnARefusal(t *testing.T) {
 	for name, wrap := range map[string]func(aws.CredentialsProvider) aws.CredentialsProvider{
@@ -42,12 +55,9 @@ func TestKeysAreKeptUntilRefreshAtAndStopOnARefusal(t *testing.T) {
 }
 
 func TestLoadConfigIgnoresAmbientKeysAndRegion(t *testing.T) {
-	for name, value := range map[string]string{
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "",
-		"AWS_ACCESS_KEY_ID": "ambient", "AWS_SECRET_ACCESS_KEY": "ambient", "AWS_REGION": "us-east-2",
-	} {
-		t.Setenv(name, value)
-	}
+	t.Setenv("AWS_ACCESS_KEY_ID", "ambient")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "ambient")
+	t.Setenv("AWS_REGION", "us-east-2")
 	_, c := scripted.Start(t, scripted.Token("brokered", time.Hour))
 	config, err := awscred.LoadConfig(t.Context(), c, scripted.AWS("team-a"))
 	if err != nil {

@@ -53,7 +53,10 @@ func (f *follower) run(ctx context.Context) {
 
 // watch always ends in an error.
 func (f *follower) watch(ctx context.Context) error {
-	config, err := f.broker.ClientConfig(ctx, f.target)
+	// A watch would wait in silence, and a wrong CA should reach the log soon.
+	preflight, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	config, err := f.broker.ClientConfig(preflight, f.target)
 	if err != nil {
 		return err
 	}

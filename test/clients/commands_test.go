@@ -1,0 +1,96 @@
+package clients_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credbroker/credbroker/internal/mtls"
+	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/test/internal/rig"
+)
+
+func credbroker(t *testing.T, line string) []string {
+	return append([]string{testenv.Binary(t)}, strings.Fields(line)...)
+}
+
+func TestTheAWSCLISignsWithTheTokenCommandsOutput(t *testing.T) {
+	b := startBroker(t)
+	for identity, arn := range signers {
+		token := fmt.Sprintf("%q token --namespace team-a --aws --identity %s", testenv.Binary(t), identity)
+		t.Run("credential_process as "+identity, func(t *testing.T) {
+			config := filepath.Join(t.TempDir(), "config")
+			rig.Check(t, os.WriteFile(config, []byte("[default]\ncredential_process = "+token+" -o credential-process\n"), 0o600))
+			wantContains(t, output(t, append(b.env, "AWS_CONFIG_FILE="+config), awsCLI...), arn)
+		})
+		t.Run("env as "+identity, func(t *testing.T) {
+			testenv.Program(t, "aws")
+			script := `eval "$(` + token + ` -o env)" && ` + strings.Join(awsCLI, " ")
+			wantContains(t, output(t, append(b.env, "AWS_SESSION_TOKEN=left-over"), "sh", "-c", script), arn)
+		})
+	}
+}
+
+func TestTheCommandsAnswerPeopleAndScripts(t *testing.T) {
+	b := startBroker(t)
+	for line, wants := range map[string][]string{
+		"whoami":                    {rig.Caller, "tests"},
+		"whoami -o json":            {`"caller": "` + rig.Caller},
+		"config -n team-a --azure":  {"Secret/team-a/aso-credential", "client secret", b.Endpoints.ARMURL},
+		"explain -n team-a --azure": {"ALLOWED", "ok ", "grant"},
+		"config -n team-a --aws --identity " + rig.RoleIdentity + " --region eu-west-1 -o json": {`"account_id": "123456789012"`, "eu-west-1"},
+		"token -n team-a --aws --identity " + rig.StaticIdentity:                                {"first-secret", "static keys"},
+	} {
+		wantContains(t, output(t, b.env, credbroker(t, line)...), wants...)
+	}
+
+	var reply struct {
+		Token struct {
+			Azure map[string]string `json:"azure"`
+		} `json:"token"`
+	}
+	rig.Check(t, json.Unmarshal([]byte(output(t, b.env, credbroker(t, "token -n team-a --azure -o json")...)), &reply))
+	b.wantAzureToken(t, reply.Token.Azure["access_token"], rig.ClientID, "https://management.")
+
+	stdout, stderr, code := testenv.Run(t, b.env, testenv.Binary(t), "explain", "-n", "team-a", "--azure", "--credential-from", "absent")
+	if code != 1 || stderr != "" || !strings.HasPrefix(stdout, "REFUSED: CREDENTIAL_NOT_FOUND\n") || !strings.Contains(stdout, "FAIL") {
+		t.Errorf("a refused explain left with code %d:\n%s%s", code, stdout, stderr)
+	}
+	wantFailure(t, "CALLER_NOT_GRANTED", b.env, credbroker(t, "token -n team-b --azure")...)
+	wantFailure(t, "credential_from", b.env, credbroker(t, "token -n team-a --azure --credential-from=")...)
+}
+
+func TestTokenWatchPrintsEachChangeUntilARefusal(t *testing.T) {
+	b := startBroker(t)
+	watch := testenv.Start(t, b.env, testenv.Binary(t), "token", "-n", "team-a", "--azure", "--watch")
+	watch.Await(t, rig.ClientID)
+	b.SetAzureClient(t, rig.OtherClientID)
+	watch.Await(t, rig.OtherClientID)
+	b.SetGranted(t, false)
+	if code := watch.Wait(t); code != 1 || strings.Count(watch.Stdout.String(), "Access token:") != 2 {
+		t.Errorf("left with code %d:\n%s", code, watch.Stdout.String())
+	}
+	wantContains(t, watch.Stderr.String(), "CALLER_NOT_GRANTED")
+}
+
+func TestACommandSaysWhyItCannotConnect(t *testing.T) {
+	b := startBroker(t)
+	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket.
+	rig.Check(t, err)
+	defer os.RemoveAll(dir)
+	output(t, nil, testenv.Binary(t), "certs", "--dir", dir, "--client", rig.Caller)
+	stranger := mtls.Files{CA: filepath.Join(dir, "ca.crt"), Cert: filepath.Join(dir, "client.crt"), Key: filepath.Join(dir, "client.key")}
+	for advice, flags := range map[string][]string{
+		"not signed by a CA in --ca": {"--ca", stranger.CA},
+		"set --server-name":          {"--server-name", "other.test"},
+		"does not trust the CA":      {"--cert", stranger.Cert, "--key", stranger.Key},
+		"is not the key of":          {"--key", stranger.Key},
+		"nothing is listening":       {"--broker", "unix://" + filepath.Join(dir, "absent.sock"), "--timeout", "2s"},
+	} {
+		wantFailure(t, advice, b.env, slices.Concat(credbroker(t, "whoami"), flags)...)
+	}
+}

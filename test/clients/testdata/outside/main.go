@@ -1,0 +1,29 @@
+// Outside prints the source and fingerprint of a namespace's Azure token.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+)
+
+func main() {
+	broker, err := client.New(os.Getenv("CREDBROKER_BROKER"), client.Options{
+		CAFile:   os.Getenv("CREDBROKER_CA"),
+		CertFile: os.Getenv("CREDBROKER_CERT"),
+		KeyFile:  os.Getenv("CREDBROKER_KEY"),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	target := &brokerv1.Target{Namespace: os.Args[1], Cloud: &brokerv1.Target_Azure{Azure: &brokerv1.AzureTarget{}}}
+	token, err := broker.Token(context.Background(), target, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(token)
+}

@@ -1,0 +1,187 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
+	"github.com/credbroker/credbroker/test/internal/rig"
+)
+
+// load asks for up to 160 tokens a second until stop, and fails the test if one
+// request fails. Each names a new object, so no held token can stand in for it.
+func load(t *testing.T, c *client.Client) (stop func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	var (
+		workers sync.WaitGroup
+		sent    atomic.Int64
+	)
+	for range 4 {
+		workers.Go(func() {
+			for ctx.Err() == nil {
+				target := scripted.Azure(rig.Namespace)
+				target.Object = fmt.Sprint("Request/", sent.Add(1))
+				if _, err := c.Token(context.Background(), target, nil); err != nil {
+					t.Errorf("%s was lost: %v", target.Object, err)
+					return
+				}
+				time.Sleep(25 * time.Millisecond)
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() {
+		cancel()
+		workers.Wait()
+		t.Logf("%d requests", sent.Load())
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+// watch returns a function that reads a watch until the token is clientID's.
+func watch(t *testing.T, c *client.Client) (until func(clientID string) error) {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	next, stop := iter.Pull2(c.Watch(ctx, scripted.Azure(rig.Namespace), nil))
+	t.Cleanup(func() {
+		cancel()
+		stop()
+	})
+	return func(clientID string) error {
+		for {
+			if token, err, _ := next(); err != nil || token.Identity.GetClientId() == clientID {
+				return err
+			}
+		}
+	}
+}
+
+func TestARollingRestartLosesNoRequestAndNoWatch(t *testing.T) {
+	s := newService(t)
+	replicas := []*replica{s.start(t), s.start(t)}
+	publish(replicas...)
+	c := s.connect(t)
+	defer load(t, c)()
+	until := watch(t, c)
+	rig.Check(t, until(rig.ClientID))
+	awaitTraffic(t, replicas...)
+
+	for i, old := range replicas {
+		replicas[i] = s.start(t)
+		old.Signal(syscall.SIGTERM)
+		publish(replicas...)
+		if code := old.Wait(t); code != 0 {
+			t.Errorf("a replica left with code %d", code)
+		}
+		awaitTraffic(t, replicas...)
+	}
+	s.SetAzureClient(t, rig.OtherClientID)
+	rig.Check(t, until(rig.OtherClientID))
+}
+
+func TestKillingOneOfTwoReplicasLosesNoRequest(t *testing.T) {
+	s := newService(t)
+	doomed, survivor := s.start(t), s.start(t)
+	publish(doomed, survivor)
+	defer load(t, s.connect(t))()
+	awaitTraffic(t, doomed, survivor)
+
+	doomed.Signal(syscall.SIGKILL)
+	doomed.Wait(t)
+	awaitTraffic(t, survivor)
+}
+
+func TestCallsAndWatchesMoveOffAReplicaThatStallsWithItsSocketOpen(t *testing.T) {
+	s := newService(t)
+	stalled, healthy := s.start(t), s.start(t)
+	publish(stalled)
+	until := watch(t, s.connect(t))
+	rig.Check(t, until(rig.ClientID))
+	publish(stalled, healthy)
+	defer load(t, s.connect(t))()
+	awaitTraffic(t, stalled, healthy)
+
+	stalled.Signal(syscall.SIGSTOP)
+	defer stalled.Signal(syscall.SIGKILL)
+	s.SetAzureClient(t, rig.OtherClientID)
+	// A stream has no timeout, so only keepalive can have moved it.
+	rig.Check(t, until(rig.OtherClientID))
+	awaitTraffic(t, healthy)
+}
+
+func TestAFullCARotationLosesNoRequestAndNeedsNoRestart(t *testing.T) {
+	s := newService(t)
+	replicas := []*replica{s.start(t), s.start(t)}
+	publish(replicas...)
+	stop := load(t, s.connect(t))
+	defer stop()
+	awaitTraffic(t, replicas...)
+
+	next := rig.NewCA(t)
+	for _, step := range []func(){
+		func() { s.Trust(t, s.CA, next) },
+		func() { rig.Check(t, os.Truncate(s.Server.Cert, 100)) },
+		func() { s.IssueServer(t, next) },
+		func() { s.IssueClient(t, next, time.Hour) },
+		func() { s.Trust(t, next) },
+	} {
+		step()
+		s.cut()
+		awaitTraffic(t, replicas...)
+	}
+	stop()
+
+	s.IssueClient(t, s.CA, time.Hour)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := s.connect(t).WhoAmI(ctx); err == nil {
+		t.Error("the old CA is still trusted")
+	}
+}
+
+func TestAClientThatStartsBeforeTheBrokerWaitsForIt(t *testing.T) {
+	s := newService(t)
+	c := s.connect(t)
+	defer load(t, c)()
+	only := s.start(t)
+	publish(only)
+	awaitTraffic(t, only)
+}
+
+func TestAConnectionOutlivesItsCertificateOnlyIfThatIsReissued(t *testing.T) {
+	s := newService(t)
+	publish(s.start(t))
+	const lifetime = 8 * time.Second
+
+	s.IssueClient(t, s.CA, lifetime)
+	expiry := time.After(lifetime + time.Second)
+	renewed := s.connect(t)
+	defer load(t, renewed)()
+	untilRenewed := watch(t, renewed)
+	rig.Check(t, untilRenewed(rig.ClientID))
+
+	files := s.Client
+	s.Client.Cert, s.Client.Key = files.Cert+".neglected", files.Key+".neglected"
+	s.IssueClient(t, s.CA, lifetime)
+	untilNeglected := watch(t, s.connect(t))
+	rig.Check(t, untilNeglected(rig.ClientID))
+
+	s.Client = files
+	s.IssueClient(t, s.CA, time.Hour)
+	<-expiry
+	err := untilNeglected("nobody")
+	if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Reason != brokerv1.ReasonUnauthenticated {
+		t.Errorf("the watch with the expired certificate ended with %v", err)
+	}
+	s.SetAzureClient(t, rig.OtherClientID)
+	rig.Check(t, untilRenewed(rig.OtherClientID))
+}
