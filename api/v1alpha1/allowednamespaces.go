@@ -9,7 +9,10 @@ import (
 // AllowedNamespaces says which namespaces may use an identity. Absent means
 // none, and exactly {} means all. Otherwise it is the union of list and selector,
 // where an empty one adds nothing. An unknown key is stored, and makes the identity
-// invalid: dropping it could leave {}, or a selector with a term missing.
+// invalid: dropping it could leave {}, or a selector with a term missing. An edit
+// cannot turn anything else into {}, which is what kubectl apply sends for a list
+// whose last item was deleted.
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0`,message=`would become {}, which admits every namespace: for none, write list: []; for all, remove allowedNamespaces first`
 // +kubebuilder:pruning:PreserveUnknownFields
 // +structType=atomic
 type AllowedNamespaces struct {

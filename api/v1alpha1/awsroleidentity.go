@@ -59,6 +59,7 @@ type AWSClusterRoleIdentitySpec struct {
 	// +optional
 	// +kubebuilder:validation:MaxProperties=50
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches(r'^[\pL\pZ\pN_.:/=+@-]{1,128}$') && !k.matches('^(?i)aws:'))`,message=`a key is 1 to 128 letters, digits, spaces or _.:/=+@-, and does not start with aws:`
+	// +mapType=atomic
 	Tags map[string]string `json:"tags,omitempty"`
 
 	// TransitiveTags are the keys of the tags that pass on down a chain.

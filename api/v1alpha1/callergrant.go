@@ -63,6 +63,7 @@ type CallerGrantSpec struct {
 
 // GrantedNamespaces is every namespace, or the union of a list and a selector.
 // +kubebuilder:validation:XValidation:rule=`!(has(self.all) && self.all && has(self.list) && size(self.list) > 0)`,message=`all cannot be combined with list: remove one`
+// +structType=atomic
 type GrantedNamespaces struct {
 	// All covers every namespace. It cannot be combined with list or selector.
 	// +optional
@@ -83,6 +84,7 @@ type GrantedNamespaces struct {
 }
 
 // AzureGrant allows tokens for Azure Resource Manager from tenants' Secrets.
+// +structType=atomic
 type AzureGrant struct {
 	// AllowGlobal also allows the global credential, however a request reaches it.
 	// +optional
@@ -97,6 +99,7 @@ type AzureGrant struct {
 }
 
 // AWSGrant allows the sessions of roles that no other identity builds on.
+// +structType=atomic
 type AWSGrant struct {
 	// AllowSources also allows these sources, each as "Kind/name", or "*" for all.
 	// A source is static keys, the controller identity, or a role that another

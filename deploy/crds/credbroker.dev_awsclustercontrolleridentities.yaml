@@ -83,6 +83,10 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'would become {}, which admits every namespace: for none,
+                    write list: []; for all, remove allowedNamespaces first'
+                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
             type: object
             x-kubernetes-validations:
             - message: 'the controller identity cannot be edited: delete it and create

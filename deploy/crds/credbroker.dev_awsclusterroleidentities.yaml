@@ -87,6 +87,10 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'would become {}, which admits every namespace: for none,
+                    write list: []; for all, remove allowedNamespaces first'
+                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
               durationSeconds:
                 description: |-
                   DurationSeconds is a session's life, from 900 to 43200. It defaults to 3600,
@@ -161,6 +165,7 @@ spec:
                 description: Tags are session tags. The trust policy must allow sts:TagSession.
                 maxProperties: 50
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-validations:
                 - message: 'a key is 1 to 128 letters, digits, spaces or _.:/=+@-,
                     and does not start with aws:'

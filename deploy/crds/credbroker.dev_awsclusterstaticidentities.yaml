@@ -84,6 +84,10 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'would become {}, which admits every namespace: for none,
+                    write list: []; for all, remove allowedNamespaces first'
+                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
               secretRef:
                 description: |-
                   SecretRef is a Secret with AccessKeyID, SecretAccessKey and, optionally,

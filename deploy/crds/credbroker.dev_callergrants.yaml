@@ -76,6 +76,7 @@ spec:
                       type: string
                     type: array
                 type: object
+                x-kubernetes-map-type: atomic
               azure:
                 description: Azure allows Azure tokens. Absent means none.
                 properties:
@@ -93,6 +94,7 @@ spec:
                       type: string
                     type: array
                 type: object
+                x-kubernetes-map-type: atomic
               callers:
                 description: |-
                   Callers are names as in client certificates: a URI SAN, a DNS SAN, or
@@ -129,6 +131,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-validations:
                 - message: 'all cannot be combined with list: remove one'
                   rule: '!(has(self.all) && self.all && has(self.list) && size(self.list)
