@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -126,14 +127,14 @@ type collection struct {
 	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// untypedClient is what the metadata and dynamic clients have in common.
-type untypedClient[Item, List runtime.Object] interface {
+// resourceClient is what client-go's clients have in common.
+type resourceClient[Item, List runtime.Object] interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (Item, error)
 	List(context.Context, metav1.ListOptions) (List, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-func collectionOf[Item, List runtime.Object](c untypedClient[Item, List]) collection {
+func collectionOf[Item, List runtime.Object](c resourceClient[Item, List]) collection {
 	return collection{
 		get: func(ctx context.Context, name string) (runtime.Object, error) {
 			return c.Get(ctx, name, metav1.GetOptions{})
@@ -143,15 +144,15 @@ func collectionOf[Item, List runtime.Object](c untypedClient[Item, List]) collec
 	}
 }
 
+// secretClient gives the typed client the Get of the others.
+type secretClient struct{ corev1client.SecretInterface }
+
+func (c secretClient) Get(ctx context.Context, name string, opts metav1.GetOptions, _ ...string) (*corev1.Secret, error) {
+	return c.SecretInterface.Get(ctx, name, opts)
+}
+
 func (api *apiServer) secrets(_ schema.GroupVersionResource, namespace string) collection {
-	c := api.core.Secrets(namespace)
-	return collection{
-		get: func(ctx context.Context, name string) (runtime.Object, error) {
-			return c.Get(ctx, name, metav1.GetOptions{})
-		},
-		list:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
-		watch: c.Watch,
-	}
+	return collectionOf(secretClient{api.core.Secrets(namespace)})
 }
 
 func (api *apiServer) metadataOnly(resource schema.GroupVersionResource, namespace string) collection {

@@ -36,7 +36,7 @@ func newFeed(r *Reader, k *kind, namespace string) *feed {
 	return f
 }
 
-// run returns when ctx ends, or with errNotInstalled.
+// run retries until ctx ends, or a custom resource is no longer served.
 func (f *feed) run(ctx context.Context, from collection) error {
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 2 * f.reader.beat()}
 	pause := backoff.DelayFunc()
@@ -47,9 +47,9 @@ func (f *feed) run(ctx context.Context, from collection) error {
 		err := reflector.ListAndWatchWithContext(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return ctx.Err()
 		case apierrors.IsNotFound(err) && f.kind.isCustom():
-			return errNotInstalled
+			return err
 		case err != nil:
 			f.fail(err)
 		case now()-started > watchLife:
@@ -57,7 +57,7 @@ func (f *feed) run(ctx context.Context, from collection) error {
 		}
 		select {
 		case <-ctx.Done():
-			return nil
+			return ctx.Err()
 		case <-time.After(pause()):
 		}
 	}

@@ -117,6 +117,7 @@ func (r *Reader) heartbeat(ctx context.Context) {
 		case since == 0 || since > asked || ctx.Err() != nil:
 		case err != nil:
 			f.fail(err)
+		case !f.isCurrent() && asked-since < r.beat(): // Let it catch up before it serves again.
 		default:
 			f.confirm(asked)
 		}

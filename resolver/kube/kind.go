@@ -3,16 +3,15 @@ package kube
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/internal/object"
 )
 
@@ -34,26 +33,22 @@ type kind struct {
 
 	feeds map[string]*feed // by namespace
 	// resource is nil until a custom kind is discovered, and once it is uninstalled.
-	resource atomic.Pointer[schema.GroupVersionResource]
+	resource    atomic.Pointer[schema.GroupVersionResource]
+	saidMissing sync.Once
 }
 
-func newKinds(api *apiServer, custom resolver.Kinds) []*kind {
+func (r *Reader) newKinds() []*kind {
+	api, custom := r.api, r.opts.Kinds
 	namespaces := &kind{name: object.KindNamespace, vital: true, open: api.metadataOnly, parse: object.NewNamespace}
 	namespaces.resource.Store(&namespaceResource)
-	secrets := &kind{
-		name: object.KindSecret, namespaced: true, vital: true, open: api.secrets,
-		parse: func(o metav1.Object) *object.Object { return object.NewSecret(o, o.(*corev1.Secret).Data) },
-	}
+	secrets := &kind{name: object.KindSecret, namespaced: true, vital: true, open: api.secrets, parse: r.parseSecret}
 	secrets.resource.Store(&secretResource)
 
 	kinds := []*kind{namespaces, secrets}
 	for _, gk := range custom.Resources() {
 		kinds = append(kinds, &kind{
 			GroupKind: gk, name: gk.Kind, namespaced: !object.IsClusterScoped(gk.Kind),
-			vital: gk.Kind == v1alpha1.KindCallerGrant, open: api.unstructured,
-			parse: func(o metav1.Object) *object.Object {
-				return custom.NewResource(gk.Kind, o, o.(*unstructured.Unstructured).Object["spec"])
-			},
+			vital: gk.Kind == v1alpha1.KindCallerGrant, open: api.unstructured, parse: r.parseResource,
 		})
 	}
 	for _, gk := range custom.Owners() {
@@ -80,25 +75,28 @@ func (r *Reader) locate(ctx context.Context, k *kind) (*schema.GroupVersionResou
 	return r.api.discover(ctx, k)
 }
 
-// follow runs the feeds of k until ctx ends or its resource is no longer served.
+// follow runs the feeds of k until ctx ends or its resource is not served.
 func (r *Reader) follow(ctx context.Context, k *kind) {
 	resource, err := r.locate(ctx, k)
-	if err != nil {
+	if errors.Is(err, errNotInstalled) {
+		k.saidMissing.Do(func() { r.opts.Log.Info("a kind has no objects until its CRD is installed", "kind", k.String()) })
 		for _, f := range k.feeds {
-			if errors.Is(err, errNotInstalled) {
-				f.replace(nil)
-			} else if ctx.Err() == nil {
-				f.fail(err)
-			}
+			f.replace(nil)
 		}
 		return
 	}
-	k.resource.Store(resource)
-	feeds, ctx := errgroup.WithContext(ctx)
-	for namespace, f := range k.feeds {
-		feeds.Go(func() error { return f.run(ctx, k.open(*resource, namespace)) })
+	if err == nil {
+		k.resource.Store(resource)
+		feeds, running := errgroup.WithContext(ctx)
+		for namespace, f := range k.feeds {
+			feeds.Go(func() error { return f.run(running, k.open(*resource, namespace)) })
+		}
+		err = feeds.Wait()
 	}
-	if errors.Is(feeds.Wait(), errNotInstalled) {
+	if err != nil && ctx.Err() == nil {
 		k.resource.Store(nil)
+		for _, f := range k.feeds {
+			f.fail(err)
+		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -44,6 +46,24 @@ func synced(t *testing.T, config *rest.Config, opts kube.Options) *kube.Reader {
 	r := run(t, config, opts)
 	testenv.Eventually(t, func() error { return r.WaitForSync(t.Context()) })
 	return r
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// failing returns config with a proxy in the way that answers some URLs itself.
+func failing(config *rest.Config, status int, matches func(*url.URL) bool) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			if matches(req.URL) {
+				return &http.Response{StatusCode: status, Body: http.NoBody, Header: http.Header{}, Request: req}, nil
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	return config
 }
 
 func get(ctx context.Context, r *kube.Reader, consistent bool, key object.Key) (*object.Object, error) {

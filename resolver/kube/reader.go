@@ -66,6 +66,8 @@ type Reader struct {
 	catalog  object.Catalog
 	watchers object.Watchers
 	issuer   atomic.Pointer[issuer]
+	// discarded counts the bytes of Secrets since memory was last released.
+	discarded atomic.Int64
 
 	// vital are the feeds without which next to no request could be answered.
 	vital []*feed
@@ -92,7 +94,7 @@ func New(config *rest.Config, opts Options) (*Reader, error) {
 	for _, namespace := range opts.Namespaces {
 		r.served[namespace] = true
 	}
-	for _, k := range newKinds(api, opts.Kinds) {
+	for _, k := range r.newKinds() {
 		if r.kinds[k.name] != nil {
 			continue // an owner kind that was given twice
 		}
@@ -130,6 +132,7 @@ func (r *Reader) Run(ctx context.Context) error {
 	}
 	running.Go(func() { every(ctx, r.beat(), func() { r.heartbeat(ctx) }) })
 	running.Go(func() { every(ctx, min(r.beat(), time.Second), r.announceStaleness) })
+	running.Go(func() { every(ctx, r.beat(), r.releaseMemory) })
 	running.Wait()
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -114,22 +116,10 @@ func TestReadingTheWatchesDoesNotAllocate(t *testing.T) {
 	}
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func TestAConsistentReadTakesOnlyTheAPIServersWordForAbsence(t *testing.T) {
 	c := kubetest.Shared(t)
 	namespace := c.Namespace(t, "team")
-	config := rest.CopyConfig(c.Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(req *http.Request) (*http.Response, error) {
-			if strings.HasSuffix(req.URL.Path, "/misrouted") {
-				return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Header: http.Header{}, Request: req}, nil
-			}
-			return next.RoundTrip(req)
-		})
-	})
+	config := failing(c.Config, http.StatusNotFound, func(u *url.URL) bool { return path.Base(u.Path) == "misrouted" })
 	r := synced(t, config, kube.Options{})
 	for _, kind := range []string{object.KindSecret, v1alpha1.KindAWSServiceAccountIdentity, "AzureResourceGroup.credbroker.dev"} {
 		if o, err := get(t.Context(), r, true, object.Key{Kind: kind, Namespace: namespace, Name: "absent"}); o != nil || err != nil {
@@ -233,5 +223,21 @@ func TestWatchedNamespacesNeedOnlyRolesAndFailAlone(t *testing.T) {
 	view, _ := r.View(t.Context(), false)
 	if namespaces, err := view.List(t.Context(), object.KindNamespace); len(namespaces) != 2 {
 		t.Errorf("listed %d namespaces, want the 2 that are watched (%v)", len(namespaces), err)
+	}
+}
+
+func TestAnObjectDeletedWhileNoWatchWasOpenGoesWithTheNextList(t *testing.T) {
+	c := kubetest.Shared(t)
+	namespace := c.Namespace(t, "team")
+	c.Apply(t, secret(namespace, "kept"))
+	c.Apply(t, secret(namespace, "deleted"))
+	config := failing(c.Config, http.StatusGone, func(u *url.URL) bool { return path.Base(u.Path) == "secrets" && u.Query().Has("watch") })
+	r := synced(t, config, kube.Options{})
+	kept := await(t, r, secretKey(namespace, "kept"), true)
+
+	c.Delete(t, secret(namespace, "deleted"))
+	await(t, r, secretKey(namespace, "deleted"), false)
+	if await(t, r, kept.Key, true) != kept {
+		t.Error("an object that had not changed was replaced")
 	}
 }

@@ -1,17 +1,24 @@
 package kubetest
 
 import (
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 // User returns the configuration of a user, who may do only what RBAC allows.
@@ -83,13 +90,21 @@ func Kubeconfig(t testing.TB, config *rest.Config) string {
 }
 
 // Allow gives a user rules of RBAC, as a YAML list, in one namespace or with "" in
-// the whole cluster. They replace those of an earlier call for the same place.
+// the whole cluster. They replace those of an earlier call for the same place, and
+// are in force when it returns.
 func (c *Cluster) Allow(t testing.TB, user, namespace, rules string) {
 	t.Helper()
 	role := "Role"
 	if namespace == "" {
 		role = "ClusterRole"
 	}
+	var parsed []rbacv1.PolicyRule
+	if err := yaml.UnmarshalStrict([]byte(rules), &parsed); err != nil {
+		t.Fatal(err)
+	}
+	// A rule for a resource that does not exist shows when the authorizer has caught up.
+	marker := authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Resource: rand.Text()}
+	marked, _ := json.Marshal(append(parsed, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{marker.Resource}, Verbs: []string{marker.Verb}}))
 	c.Apply(t, fmt.Sprintf(`
 apiVersion: rbac.authorization.k8s.io/v1
 kind: %[1]s
@@ -100,5 +115,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: %[1]sBinding
 metadata: {name: %[2]q, namespace: %[3]q}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]q}
-subjects: [{kind: User, name: %[2]q}]`, role, user, namespace, rules))
+subjects: [{kind: User, name: %[2]q}]`, role, user, namespace, marked))
+	testenv.Eventually(t, func() error {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &marker}}
+		if err := c.Client.Create(t.Context(), review); err != nil || review.Status.Allowed {
+			return err
+		}
+		return errors.New("the rules are not in force")
+	})
 }
