@@ -35,6 +35,7 @@ func CreateControllerIdentity(ctx context.Context, config *rest.Config, log *slo
 			log.Info("created the controller identity, which admits every namespace")
 			return nil
 		case apierrors.IsAlreadyExists(err):
+			log.Debug("the controller identity exists")
 			return nil
 		case ctx.Err() == nil:
 			log.Warn("cannot create the controller identity", "error", err)

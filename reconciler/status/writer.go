@@ -47,23 +47,20 @@ type writer struct {
 func (w *writer) run(ctx context.Context) {
 	watch := w.resolver.Watch()
 	defer watch.Close()
-	for {
-		pause := settle
-		// If objects cannot be read, the Reader says so, and their status stays as it is.
-		if statuses, err := watch.Statuses(ctx); err == nil {
-			if err := w.showAll(ctx, statuses); err != nil && ctx.Err() == nil {
-				w.log.Warn("cannot write status", "error", err)
-				pause = recheck
-			}
+	for sleep(ctx, settle) {
+		statuses, err := watch.Statuses(ctx)
+		if err != nil {
+			continue // The Reader logs what it cannot read, and every status stays as it is.
 		}
-		if !sleep(ctx, pause) {
-			return
+		changed := watch.Changed()
+		if err := w.showAll(ctx, statuses); err != nil && ctx.Err() == nil {
+			w.log.Warn("cannot write status", "error", err)
+			changed = nil // A busy cluster must not hasten the retries.
 		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-watch.Changed():
-		case <-time.After(recheck - pause):
+		case <-changed:
+		case <-time.After(recheck):
 		}
 	}
 }
@@ -80,7 +77,7 @@ func (w *writer) showAll(ctx context.Context, statuses []resolver.Status) (failu
 		default:
 			version, err := show(ctx, w.objects.Resource(resource).Namespace(s.Namespace), s)
 			if err == nil {
-				_ = version
+				s.Version = version
 				shown[s] = true
 			} else if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The next pass sees what changed.
 				failure = cmp.Or(failure, fmt.Errorf("%s %s: %w", s.Kind, s.Name, err))
@@ -106,7 +103,7 @@ func show(ctx context.Context, objects dynamic.ResourceInterface, s resolver.Sta
 		return "", err
 	}
 	if o.GetGeneration() != s.Generation {
-		return "", nil // The edit is on its way to the Reader, and will bring another pass.
+		return s.Version, nil // The edit is on its way to the Reader, and will bring another pass.
 	}
 	var status v1alpha1.Status
 	if fields, ok := o.Object["status"].(map[string]any); ok {
