@@ -1,0 +1,95 @@
+package cluster_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
+)
+
+const (
+	labelClusterctl    = "clusterctl.cluster.x-k8s.io"
+	labelMove          = labelClusterctl + "/move"
+	labelMoveHierarchy = labelClusterctl + "/move-hierarchy"
+
+	providerNamespace = "capa-system"
+)
+
+func TestTheClusterAPIExampleServesTheSameAccountsAfterAMove(t *testing.T) {
+	from, to := newBareWorld(t, kubetest.Shared(t)), newBareWorld(t, kubetest.Start(t))
+	roles := map[string]string{
+		"AWSClusterRoleIdentity/fleet-staging":    "arn:aws:iam::222222222222:role/cluster-api",
+		"AWSClusterRoleIdentity/fleet-production": "arn:aws:iam::333333333333:role/cluster-api",
+	}
+	for _, w := range []*world{from, to} {
+		w.Apply(t, core("Namespace", "name: "+providerNamespace))
+		user := cloudsim.User{ARN: "arn:aws:iam::111111111111:user/bootstrap", AccessKeyID: "AKIAFLEETEXAMPLE0000", SecretAccessKey: "replace-with-the-secret-access-key"}
+		w.cloud.STS.SetUser(user)
+		jump := w.newRole("111111111111", "fleet-jump", user.ARN)
+		for _, arn := range roles {
+			w.cloud.STS.SetRole(cloudsim.Role{ARN: arn, Trusts: []string{jump}})
+		}
+	}
+	example, err := os.ReadFile(testenv.Path("deploy", "examples", "cluster-api.yaml"))
+	must(t, err)
+	from.apply(string(example))
+	from.allowStatus()
+	before := from.serve("--write-status")
+	from.awaitReady(ours("AWSClusterRoleIdentity", "name: fleet-staging", ""), "True")
+
+	to.Apply(t, core("Namespace", "name: fleet"))
+	for _, o := range from.movable("fleet") {
+		o.SetUID("")
+		o.SetResourceVersion("")
+		o.SetManagedFields(nil)
+		delete(o.Object, "status")
+		must(t, to.Client.Create(t.Context(), &o))
+	}
+
+	after := to.serve()
+	for identity, arn := range roles {
+		target := aws("fleet", identity)
+		target.GetAws().AccountId = before.serves(target, arn).GetIdentity().GetAccountId()
+		after.serves(target, arn)
+		target.GetAws().AccountId = "999999999999"
+		after.refusesNow(target, brokerv1.ReasonAccountMismatch)
+	}
+	after.refusesNow(aws("fleet", "AWSClusterRoleIdentity/fleet-jump"), brokerv1.ReasonIdentityNotGranted)
+}
+
+// movable returns what clusterctl would move with a namespace that holds no Cluster:
+// every object of a kind whose CRD has both its labels, and labelled Secrets from
+// that namespace or a provider's.
+func (w *world) movable(namespace string) []unstructured.Unstructured {
+	w.t.Helper()
+	list := func(kind schema.GroupVersionKind, options ...client.ListOption) []unstructured.Unstructured {
+		var objects unstructured.UnstructuredList
+		objects.SetGroupVersionKind(kind)
+		must(w.t, w.Client.List(w.t.Context(), &objects, options...))
+		return objects.Items
+	}
+	secrets := corev1.SchemeGroupVersion.WithKind("Secret")
+	objects := slices.Concat(
+		list(secrets, client.InNamespace(namespace), client.HasLabels{labelMove}),
+		list(secrets, client.InNamespace(providerNamespace), client.HasLabels{labelMove}))
+
+	crds, err := apiextensions.NewForConfigOrDie(w.Config).CustomResourceDefinitions().
+		List(w.t.Context(), metav1.ListOptions{LabelSelector: labelClusterctl + "," + labelMoveHierarchy})
+	must(w.t, err)
+	for _, crd := range crds.Items {
+		kind := schema.GroupVersionKind{Group: crd.Spec.Group, Version: crd.Spec.Versions[0].Name, Kind: crd.Spec.Names.Kind}
+		objects = append(objects, list(kind, client.InNamespace(namespace))...) // A cluster-scoped kind ignores the namespace.
+	}
+	return objects
+}
