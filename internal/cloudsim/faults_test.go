@@ -74,7 +74,8 @@ func TestRepliesCanBeGarbageOversizedOrRedirects(t *testing.T) {
 	} {
 		cloud := cloudsim.New()
 		cloud.STS.Inject(c.fault)
-		reply := must(cloud.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://127.0.0.1/", nil))))
+		reply, err := cloud.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://127.0.0.1/", nil)))
+		wantError(t, err, "")
 		if size := must(io.Copy(io.Discard, reply.Body)); reply.StatusCode != c.status || size < c.size {
 			t.Errorf("%+v gave status %d and %d bytes", c.fault, reply.StatusCode, size)
 		}

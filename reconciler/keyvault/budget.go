@@ -46,12 +46,15 @@ func (b *budget) limit(write bool) limit {
 // starts while the budget is overdrawn.
 func (b *budget) Do(request *policy.Request) (*http.Response, error) {
 	raw := request.Raw()
-	if err := b.limit(raw.Method != http.MethodGet).calls.Wait(raw.Context()); err != nil {
+	calls := b.limit(raw.Method != http.MethodGet).calls
+	if err := calls.Wait(raw.Context()); err != nil {
 		return nil, err
 	}
 	reply, err := request.Next()
 	if err == nil && reply.StatusCode == http.StatusTooManyRequests {
 		throttledTotal.Inc()
+		// Someone else, or this process before a restart, has emptied ARM's bucket.
+		calls.AllowN(time.Now(), max(0, int(calls.Tokens())))
 	}
 	return reply, err
 }
@@ -59,8 +62,9 @@ func (b *budget) Do(request *policy.Request) (*http.Response, error) {
 // scarce reports whether reads are running out, so that optional ones should be saved.
 func (b *budget) scarce() bool { return b.reads.calls.Tokens() < readBurst/2 }
 
+// overdrawn reports whether more than a few calls are waiting.
 func (b *budget) overdrawn() bool {
-	return min(b.reads.calls.Tokens(), b.writes.calls.Tokens()) < -workers/4
+	return min(b.reads.calls.Tokens(), b.writes.calls.Tokens()) < -writesPerSecond
 }
 
 // A turn is an object's place in the line for a budget.
@@ -80,7 +84,7 @@ func (t *turn) await(b *budget, write bool) time.Duration {
 		return wait
 	}
 	if b.overdrawn() {
-		return time.Second + rand.N(time.Second)
+		return time.Second/2 + rand.N(time.Second)
 	}
 	*t = turn{}
 	return 0

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
@@ -22,16 +23,19 @@ const purgePatience = 15 * time.Minute
 // pursue reads Azure, and takes steps until decide says to rest. It waits for
 // nothing slow: that is for a later reconcile.
 func (p *pass) pursue(ctx context.Context, grant *kit.Azure, id vaultID) (outcome, error) {
+	if wait := time.Until(p.notBefore); wait > 0 {
+		return outcome{after: wait}, nil
+	}
 	budget := p.budgets.of(grant.Token.Identity)
 	if wait := p.turn.await(budget, p.expectsWrite()); wait > 0 {
 		return p.queue(wait), nil
 	}
 	// Two objects for one vault must not both find it absent.
 	key := strings.ToLower(id.String())
-	if _, taken := p.busy.LoadOrStore(key, true); taken {
-		return outcome{after: firstRetry}, nil
+	if !p.vaults.take(key, kube.ObjectKeyFromObject(p.kv)) {
+		return outcome{after: longestRetry}, nil // in case the object ahead in line never comes back
 	}
-	defer p.busy.Delete(key)
+	defer p.vaults.leave(key)
 	if budget.scarce() {
 		p.patience = 5 * time.Second
 	}

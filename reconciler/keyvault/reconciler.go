@@ -29,25 +29,26 @@ const firstRetry, longestRetry = time.Second, time.Minute
 var errOvertaken = errors.New("overtaken by another change")
 
 type reconciler struct {
-	options   Options
-	cached    kube.Client
-	apiServer kube.Reader
-	events    events.EventRecorder
-	kit       *kit.Kit
-	budgets   *budgets
-
-	memos sync.Map // types.NamespacedName to *memo
-	busy  sync.Map // the lower-case IDs of the vaults that workers are acting on
+	options    Options
+	cached     kube.Client
+	apiServer  kube.Reader
+	events     events.EventRecorder
+	kit        *kit.Kit
+	budgets    *budgets
+	namespaces *seats
+	vaults     *seats   // by lower-case ID
+	memos      sync.Map // types.NamespacedName to *memo
 }
 
 // A memo is what one reconcile of an object leaves for the next. Losing it costs
 // some calls or a wait, and never safety. The work queue gives it one user at a time.
 type memo struct {
-	uid     types.UID
-	version string // the newest resourceVersion seen
-	counted v1alpha1.Condition
-	retry   time.Duration
-	turn    turn
+	uid       types.UID
+	version   string // the newest resourceVersion seen
+	counted   v1alpha1.Condition
+	retry     time.Duration
+	turn      turn
+	notBefore time.Time // from Azure's Retry-After, which no event cuts short
 
 	lastGrant       *kit.Azure // for when the namespace takes the Secret with it
 	groupCredential *string
@@ -63,6 +64,10 @@ type outcome struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if !r.namespaces.take(request.Namespace, request.NamespacedName) {
+		return reconcile.Result{}, nil
+	}
+	defer r.namespaces.leave(request.Namespace)
 	kv, m, err := r.load(ctx, request.NamespacedName)
 	if err != nil {
 		if apierrors.IsNotFound(err) {
@@ -170,7 +175,7 @@ func (p *pass) nextVisit(result outcome, err error) time.Duration {
 	if fromBroker {
 		asked = refusal.RetryAfter
 	} else if failure, ok := errors.AsType[*azureError](err); ok {
-		asked = failure.retryAfter
+		asked, p.notBefore = failure.retryAfter, time.Now().Add(failure.retryAfter)
 	}
 	switch severity := result.ready.Severity; {
 	case severity == v1alpha1.SeverityInfo, severity == v1alpha1.SeverityWarning, fromBroker:

@@ -18,7 +18,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -28,14 +30,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
 )
 
-// workers is enough to fill several subscriptions' rate limits at ARM's latency.
-const workers = 32
+// One namespace's share of the workers can fill a subscription's rate limit at
+// ARM's latency, and leaves the rest free if its every call hangs.
+const workers, workersPerNamespace = 128, 24
 
 // Options configure the reconciler.
 type Options struct {
@@ -71,12 +75,19 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 		kit:       kit.New(broker, mgr.GetClient(), recorder),
 		budgets:   newBudgets(),
 	}
+	// The queue exists only once the controller has started, which is before any worker does.
+	giveSeats := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		wake := func(name types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: name}) }
+		r.namespaces, r.vaults = newSeats(workersPerNamespace, wake), newSeats(1, wake)
+		return nil
+	})
 
 	groupChanged := builder.WithPredicates(predicate.Or[kube.Object](predicate.AnnotationChangedPredicate{}, predicate.GenerationChangedPredicate{}))
 	inGroup := r.enqueue(func(group kube.Object, kv *v1alpha1.KeyVault) bool { return kv.Spec.Owner.Name == group.GetName() })
 	inNamespace := r.enqueue(func(kube.Object, *v1alpha1.KeyVault) bool { return true })
 	b := builder.ControllerManagedBy(mgr).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WatchesRawSource(giveSeats).
 		For(&v1alpha1.KeyVault{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedByOthers})).
 		Watches(&v1alpha1.AzureResourceGroup{}, inGroup, groupChanged).
 		Watches(&corev1.Namespace{}, inNamespace, builder.WithPredicates(predicate.Funcs{UpdateFunc: namespaceChanged}))

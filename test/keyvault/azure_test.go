@@ -3,8 +3,8 @@ package keyvault_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,9 +58,8 @@ func TestConvergence(t *testing.T) {
 				a.Properties["networkAcls"] = map[string]any{"defaultAction": "Deny", "ipRules": []any{map[string]any{"value": "192.0.2.1/32"}}}
 			})
 			v.Spec.Properties.NetworkACLs = &v1alpha1.KeyVaultNetworkACLs{DefaultAction: "Deny", IPRules: []v1alpha1.KeyVaultIPRule{{Value: "192.0.2.2"}}}
-			lift := v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1})
-			defer lift()
-			lift = v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Hang: true})
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1}) // This lets the recovery through.
+			lift := v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Hang: true})
 			v.apply().awaitCalls(cloudsim.PutVault, 2)
 			v.await("Reconciling")
 			lift()
@@ -145,11 +144,24 @@ func TestAzuresAwkwardAnswers(t *testing.T) {
 			v := team.vault("default")
 			v.inject(cloudsim.Fault{Times: 1, Status: http.StatusTooManyRequests, RetryAfter: time.Hour})
 			v.apply().await("AzureUnavailable", "429")
+			v.annotate("poke", "now")
 			other := team.vault("default").apply()
 			other.await("Succeeded")
 			other.awaitSyncs()
-			if n := v.calls(cloudsim.Any); n > 2 { // One event may have been queued already.
+			if n := v.calls(cloudsim.Any); n != 1 {
 				t.Errorf("%d calls within the hour", n)
+			}
+		},
+		"a create that saves a read still ends as the mode says": func(_ *testing.T, team *tenant) {
+			for mode, want := range map[v1alpha1.CreateMode][2]string{
+				"default":         {"SoftDeleted", "deleted full standard"},
+				"createOrRecover": {"Succeeded", "live full premium"},
+				"createOrPurge":   {"PurgeRefused", "deleted full standard"},
+			} {
+				v := team.vault(mode).existing(deleted)
+				v.inject(cloudsim.Fault{Times: 1, Status: http.StatusTooManyRequests}) // Reads are now scarce.
+				v.apply().await(want[0])
+				v.expect(want[1])
 			}
 		},
 		"a missing group is waited for": func(_ *testing.T, team *tenant) {
@@ -174,7 +186,7 @@ func TestARefusedCreateLeavesTheObjectFree(t *testing.T) {
 			v.apply().await("AzureRefused", fault.Code)
 			testenv.Eventually(t, func() error {
 				if kv, err := v.read(); err != nil || kv.Annotations[v1alpha1.AnnotationSubscription] != "" {
-					return fmt.Errorf("still pinned: %v, %v", kv.Annotations, err)
+					return fmt.Errorf("still pinned: %v, %w", kv.Annotations, err)
 				}
 				return nil
 			})
@@ -187,14 +199,32 @@ func TestARefusedCreateLeavesTheObjectFree(t *testing.T) {
 func TestABadRequestIsNotRetriedUntilSomethingChanges(t *testing.T) {
 	team := running(t, never).tenant(t)
 	v := team.vault("default")
-	var puts atomic.Int32
-	lift := v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Code: "BadRequest", Message: "no\nsuch \x1b[31msku", Before: func() { puts.Add(1) }})
+	lift := v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Code: "BadRequest", Message: "no\nsuch \x1b[31msku"})
 	v.apply().await("SettingsRejected", `no\nsuch \x1b[31msku`)
 	team.vault("default").apply().await("Succeeded") // This takes as long as a retry would.
-	if n := puts.Load(); n > 3 {                     // The watches of the group and the Namespace may each add one.
+	if n := v.calls(cloudsim.PutVault); n > 3 {      // The watches of the group and the Namespace may each add one.
 		t.Errorf("%d attempts", n)
 	}
 	lift()
 	v.set("enabledForDeployment", "true")
 	v.await("Succeeded")
+}
+
+func TestOneNamespaceCannotOccupyEveryWorker(t *testing.T) {
+	w := running(t, never)
+	stuck := w.tenant(t)
+	var vaults []vault
+	for range 140 {
+		v := stuck.vault("default")
+		v.inject(cloudsim.Fault{Hang: true})
+		vaults = append(vaults, v.apply())
+	}
+	w.tenant(t).vault("default").apply().await("Succeeded")
+	if !slices.ContainsFunc(vaults, func(v vault) bool { return v.calls(cloudsim.Any) == 0 }) {
+		t.Error("every hung vault was given a worker")
+	}
+	w.cloud.ARM.ClearFaults()
+	for _, v := range vaults {
+		v.await("Succeeded")
+	}
 }

@@ -117,7 +117,7 @@ func TestDeletingANamespace(t *testing.T) {
 			t.Errorf("the global credential signed in %d times", n)
 		}
 	})
-	t.Run("the last token outlives the ServiceAccount", func(t *testing.T) {
+	t.Run("the vault is deleted although its ServiceAccount went first", func(t *testing.T) {
 		team := w.tenant(t)
 		issuer, _ := w.Issuer(t)
 		team.app.Federations = []cloudsim.Federation{{Issuer: issuer, Subject: cloudsim.Subject(team.namespace, "aso-workload")}}

@@ -116,6 +116,15 @@ func TestAVaultThatTheObjectHeldIsRecoveredEvenUnderCreateOrPurge(t *testing.T) 
 	v.expectCalls(cloudsim.PurgeVault, 0)
 }
 
+func TestARestoredObjectRecoversItsVaultEvenUnderCreateOrPurge(t *testing.T) {
+	v := running(t, often).tenant(t, v1alpha1.LabelAllowPurge).vault("createOrPurge").apply()
+	v.Annotations = v.await("Succeeded").Annotations
+	v.cloud.ARM.EditVault(v.Spec.AzureName, withSecret)
+	v.remove()
+	v.apply().await("Succeeded")
+	v.expect("live full premium")
+}
+
 func TestAVaultDeletedUnderAnotherModeIsNotDisposable(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
