@@ -29,12 +29,14 @@ tools: $(TOOLS_DIR)/.complete ## Install the outside programs that tests and che
 $(TOOLS_DIR)/.complete:
 	@if command -v micromamba >/dev/null; then \
 		echo 'Installing test programs into $(TOOLS_DIR)' && rm -rf '$(TOOLS_DIR)' && \
-		micromamba create -y -q -p '$(TOOLS_DIR)' --override-channels -c conda-forge -f tools/conda-packages.txt && touch '$@'; \
+		micromamba create -y -q -p '$(TOOLS_DIR)' --override-channels -c conda-forge -f tools/conda-packages.txt && \
+		{ ! command -v apt-get >/dev/null || deploy/monitoring/get-promtool.sh '$(TOOLS_DIR)/bin'; } && touch '$@'; \
 	else echo 'No micromamba: using the programs on PATH. tools/conda-packages.txt lists them.'; fi
 
 lint: tools ## Run the linters and type checkers
 	go vet ./...
 	golangci-lint run --timeout 30m ./...
+	cd tools && golangci-lint run --timeout 30m ./...
 	buf lint
 	buf format --diff --exit-code
 	cd client/python && ruff check . && ruff format --check . && mypy

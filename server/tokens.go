@@ -96,7 +96,7 @@ func (t *tokens) get(ctx context.Context, p *plan.Plan, fresh cache.Freshness, a
 func (t *tokens) fetch(ctx context.Context, p *plan.Plan, attempt cache.Attempt) (token *cache.Token, err error) {
 	id, cloud := p.Identity(), cloudAWS
 	ctx, span := t.tracer.Start(ctx, "fetch", trace.WithAttributes(attribute.String("credbroker.source", id.GetSource())))
-	defer span.End()
+	defer func() { span.End() }() // Deferred directly, End would record a panic's value.
 	if p.Azure != nil {
 		cloud = cloudAzure
 		token, err = t.azure.Mint(ctx, p.Azure, attempt)

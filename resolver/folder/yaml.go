@@ -9,12 +9,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/credbroker/credbroker/resolver/internal/object"
 )
@@ -39,7 +35,7 @@ func documents(data []byte) iter.Seq2[document, *FileError] {
 		}
 		// Aliases may add as much again as the file holds, and 1 MiB, but no more.
 		budget := 2*len(text) + 1<<20
-		for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		for decoder := yaml.NewDecoder(bytes.NewReader(asYAML(text))); ; {
 			var root yaml.Node
 			if err := decoder.Decode(&root); err != nil {
 				if !errors.Is(err, io.EOF) {
@@ -54,16 +50,6 @@ func documents(data []byte) iter.Seq2[document, *FileError] {
 			}
 		}
 	}
-}
-
-// asUTF8 undoes what Windows tools do to text: byte order marks and UTF-16.
-func asUTF8(data []byte) ([]byte, *FileError) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
-	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, &FileError{Message: "is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8"}
-	}
-	// Files that were joined together bring their marks along.
-	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
 var (
@@ -131,6 +117,9 @@ func (c *converter) convert(n *yaml.Node, path string, depth int) (any, *FileErr
 	case "!!int", "!!float", "!!bool":
 		return object.Unquoted(n.Value), nil
 	case "!!str", "!!timestamp", "!!binary":
+		if _, isBool := object.Unquoted(n.Value).Bool(); isBool && n.Style == 0 {
+			return object.Unquoted(n.Value), nil
+		}
 		return n.Value, nil
 	}
 	return nil, &FileError{Line: n.Line, Message: "has a value that starts with !, which YAML takes for a tag: put it in quotes"}
@@ -157,8 +146,12 @@ func (c *converter) convertMap(n *yaml.Node, path string, depth int) (any, *File
 			return nil, &FileError{Line: key.Line, Message: "has a key that is not text: is this a template that was not rendered?"}
 		}
 		isMerge := key.ShortTag() == "!!merge"
+		place := key
+		if n.Content[i+1].Kind == yaml.ScalarNode && n.Content[i+1].Value != "" {
+			place = n.Content[i+1] // which may be a field that lacks the space after its colon
+		}
 		if *c.budget -= len(key.Value); !isMerge {
-			valuePath = c.locate(object.FieldPath(path, key.Value), key)
+			valuePath = c.locate(object.FieldPath(path, key.Value), place)
 		}
 		value, fault := c.convert(n.Content[i+1], valuePath, depth+1)
 		if fault != nil {

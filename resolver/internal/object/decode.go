@@ -17,6 +17,17 @@ import (
 // in decides what it is, so an external ID of 00123 keeps its zeros.
 type Unquoted string
 
+// Bool reads u as Kubernetes would, which takes YAML 1.1's words too.
+func (u Unquoted) Bool() (value, ok bool) {
+	switch strings.ToLower(string(u)) {
+	case "true", "yes", "on":
+		return true, true
+	case "false", "no", "off":
+		return false, true
+	}
+	return false, false
+}
+
 // Decode fills into from value, strictly. Unlike encoding/json it reports every
 // fault by its path with a fix, never quotes a value, and fills what it can.
 func Decode(value any, path string, into any) Problems {
@@ -110,11 +121,8 @@ func (d *decoder) conformScalar(value any, t reflect.Type, path string) any {
 		if b, ok := value.(bool); ok {
 			return b
 		}
-		// Kubernetes reads YAML 1.1, which has these spellings too.
-		if word := strings.ToLower(string(text)); slices.Contains([]string{"true", "yes", "on"}, word) {
-			return true
-		} else if slices.Contains([]string{"false", "no", "off"}, word) {
-			return false
+		if b, ok := text.Bool(); ok {
+			return b
 		}
 		d.problems.Add(path, "must be true or false, without quotes")
 	default:

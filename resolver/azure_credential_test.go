@@ -1,0 +1,144 @@
+package resolver_test
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/resolver"
+)
+
+const (
+	bySecret      = brokerv1.Method_METHOD_CLIENT_SECRET
+	byCertificate = brokerv1.Method_METHOD_CLIENT_CERTIFICATE
+	byWorkload    = brokerv1.Method_METHOD_WORKLOAD_IDENTITY
+	byManaged     = brokerv1.Method_METHOD_MANAGED_IDENTITY
+)
+
+func subjectIs(want string) func(*testing.T, *plan.Plan) {
+	return func(t *testing.T, p *plan.Plan) {
+		if got := p.Federation().Subject(); got != want {
+			t.Errorf("the subject is %q, want %q", got, want)
+		}
+	}
+}
+
+// about fills in that each row asks for the default credential of namespace a.
+func about(source string, rows []decision) []decision {
+	for i := range rows {
+		rows[i].target, rows[i].source = fx.Azure("a", nil), source
+	}
+	return rows
+}
+
+func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
+	ids := func(more ...string) []string { return list(fx.AzureIDs("a", fx.NamespaceSecret, "a", more...)) }
+	edited := func(from, to string) []string { return list(strings.Replace(ids()[0], from, to, 1)) }
+	globalsIDs := func(more ...string) []string { return list(fx.AzureIDs("a", fx.NamespaceSecret, "global", more...)) }
+	shared, pod := resolver.Config{AzureSharedFederation: list("a")}, resolver.Config{AzureAllowPodIdentity: true}
+	rows := []decision{
+		{name: "three bare IDs", objects: ids(), method: byWorkload, verify: subjectIs("system:serviceaccount:a:aso-workload")},
+		{name: "a secret comes first", objects: ids("AZURE_CLIENT_SECRET: PLANTED", "AZURE_CLIENT_CERTIFICATE: junk", "AUTH_MODE: podidentity"), method: bySecret},
+		{name: "unrelated keys", objects: ids("AZURE_LOCATION: westus", "notes: x", "AZURE_SYNC_PERIOD: 1h"), method: byWorkload},
+		{name: "whitespace and capitals", objects: edited(fx.GUID("a"), `" `+strings.ToUpper(fx.GUID("a"))+`\r\n"`), verify: func(t *testing.T, p *plan.Plan) {
+			if p.Azure.ClientID != fx.GUID("a") {
+				t.Errorf("the client ID is %q", p.Azure.ClientID)
+			}
+		}},
+		{name: "a missing key", objects: edited("AZURE_TENANT_ID", "notes"), reason: invalid, says: list("AZURE_TENANT_ID is missing", "objects.yaml:1")},
+		{name: "a blank secret", objects: ids(`AZURE_CLIENT_SECRET: " "`), reason: invalid, says: list("AZURE_CLIENT_SECRET is blank", "objects.yaml:8")},
+		{name: "a null secret", objects: ids("AZURE_CLIENT_SECRET:"), reason: invalid},
+		{name: "a secret under the wrong key", objects: edited(fx.GUID("a"), "PLANTED"), reason: invalid, says: list("AZURE_CLIENT_ID must be a GUID")},
+		{name: "the tenant common", objects: edited(fx.Tenant, "common"), reason: invalid},
+		{name: "a tenant with a path", objects: edited(fx.Tenant, "a.example/../b"), reason: invalid},
+		{name: "every other tenant", objects: ids(`AZURE_ADDITIONAL_TENANTS: "*"`), reason: invalid},
+		{name: "an unknown mode", objects: ids("AUTH_MODE: msi"), reason: invalid, says: list("AUTH_MODE")},
+		{name: "a password and no certificate", objects: ids("AZURE_CLIENT_CERTIFICATE_PASSWORD: PLANTED"), reason: invalid},
+		{name: "a file", objects: ids("AZURE_FEDERATED_TOKEN_FILE: /var/run/token"), reason: invalid, says: list("names a file")},
+		{name: "the broker's endpoint", objects: ids("AZURE_AUTHORITY_HOST: https://LOGIN.microsoftonline.com"), method: byWorkload},
+		{name: "another endpoint", objects: ids("AZURE_AUTHORITY_HOST: https://evil.example"), reason: invalid, says: list("AZURE_AUTHORITY_HOST")},
+
+		{name: "an allowed ServiceAccount", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: aws-workload"), verify: subjectIs("system:serviceaccount:a:aws-workload")},
+		{name: "any other", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: admin"), reason: invalid, says: list("--federation-service-accounts")},
+		{name: "one with a path", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: ../b/x"), config: resolver.Config{FederationServiceAccounts: list("*")}, reason: invalid},
+		{name: "one in the broker's namespace", objects: ids(), config: resolver.Config{BrokerNamespace: "a"}, reason: invalid, says: list("own namespace")},
+		{name: "the shared scheme", objects: ids(), config: shared, verify: subjectIs("")},
+		{name: "leaving the shared scheme", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: aso-workload"), config: shared, verify: subjectIs("system:serviceaccount:a:aso-workload")},
+		{name: "the shared scheme with the global client", objects: globalsIDs(), config: shared, reason: invalid, says: list("global credential")},
+		{name: "pod identity", objects: ids("AUTH_MODE: PodIdentity"), config: pod, method: byManaged},
+		{name: "pod identity without the flag", objects: ids("AUTH_MODE: podidentity"), reason: invalid, says: list("--azure-allow-pod-identity")},
+		{name: "pod identity with the global client", objects: globalsIDs("AUTH_MODE: podidentity"), config: pod, reason: invalid},
+	}
+	for _, key := range list("AZURE_CLIENT_SECERT", "azure_client_secret", "AZURE-CLIENT-SECRET", "CLIENT_SECRET", "clientSecret", "ARM_CLIENT_SECRET", "AZURE_SECRET", `"AZURE_CLIENT_SECRET "`) {
+		rows = append(rows, decision{name: "the near miss " + key, objects: ids(key + ": PLANTED"), reason: invalid, says: list("did you mean AZURE_CLIENT_SECRET?")})
+	}
+	decide(t, list(fx.GrantAll(), fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global")), about("Secret/a/aso-credential", rows))
+}
+
+func TestTheGlobalSecretHasItsOwnOrderOfMethods(t *testing.T) {
+	ids := func(more ...string) string {
+		return fx.AzureIDs(fx.BrokerNamespace, fx.GlobalSecret, "global", more...)
+	}
+	cert, key := fx.ClientCertificatePEM()
+	decide(t, list(fx.GrantAll(), fx.Namespace("a")), about(globalSource, []decision{
+		{name: "three bare IDs", objects: list(ids()), method: byManaged},
+		{name: "blank and unknown keys", objects: list(ids(`AZURE_CLIENT_SECRET: ""`, `AZURE_AUTHORITY_HOST: ""`, "AZURE_SYNC_PERIOD: 1h", `USE_WORKLOAD_IDENTITY_AUTH: "false"`)), method: byManaged},
+		{name: "a secret", objects: list(ids("AZURE_CLIENT_SECRET: s")), method: bySecret},
+		{name: "a certificate before a secret", objects: list(fx.WithCertificate(ids("AZURE_CLIENT_SECRET: s"), []byte(cert+key))), method: byCertificate},
+		{name: "workload identity first", objects: list(ids("AZURE_CLIENT_SECRET: s", "USE_WORKLOAD_IDENTITY_AUTH: true")), method: byWorkload, verify: subjectIs("")},
+		{name: "a switch that is neither on nor off", objects: list(ids("USE_WORKLOAD_IDENTITY_AUTH: please")), reason: invalid},
+	}))
+}
+
+func TestCertificatesAreReadInEveryUsualForm(t *testing.T) {
+	const password = "AZURE_CLIENT_CERTIFICATE_PASSWORD: "
+	with := func(content string, more ...string) []string {
+		return list(fx.WithCertificate(fx.AzureIDs("a", fx.NamespaceSecret, "a", more...), []byte(content)))
+	}
+	pfx := func(encoder *pkcs12.Encoder, password string) string {
+		cert, key := fx.ClientCertificate()
+		data, err := encoder.Encode(key, cert, nil, password)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(data)
+	}
+	cert, key := fx.ClientCertificatePEM()
+	modern := pfx(pkcs12.Modern2023, "PLANTED")
+	// Each count of 0x010001 rounds becomes 0x7f0001, without the work of encoding that.
+	costly := strings.ReplaceAll(pfx(pkcs12.Modern2023.WithIterations(0x010001), ""), "\x02\x03\x01\x00\x01", "\x02\x03\x7f\x00\x01")
+	decide(t, list(fx.GrantAll()), about("Secret/a/aso-credential", []decision{
+		{name: "PEM", objects: with(cert + key), method: byCertificate},
+		{name: "PEM from Windows, key first", objects: with("\ufeff" + strings.ReplaceAll(key+cert, "\n", "\r\n")), method: byCertificate},
+		{name: "OpenSSL 3's PFX", objects: with(modern, password+"PLANTED"), method: byCertificate},
+		{name: "an old PFX with no password", objects: with(pfx(pkcs12.LegacyDES, "")), method: byCertificate},
+		{name: "a PFX with a newline after it", objects: with(modern+"\n", password+"PLANTED"), method: byCertificate},
+		{name: "a PFX in base64", objects: with(base64.StdEncoding.EncodeToString([]byte(modern))+"\n", password+"PLANTED"), method: byCertificate},
+		{name: "a wrong password", objects: with(modern, password+"PLANTED2"), reason: invalid, says: list("correct the password")},
+		{name: "no key", objects: with(cert), reason: invalid, says: list("no RSA private key")},
+		{name: "no certificate", objects: with(key), reason: invalid, says: list("no certificate")},
+		{name: "a file's name", objects: with("/etc/PLANTED.pem"), reason: invalid, says: list("not its name")},
+		{name: "a PFX that is too much work", objects: with(costly), reason: invalid, says: list("rounds")},
+	}))
+}
+
+func TestOnlyListedTenantsCanBeAskedFor(t *testing.T) {
+	other := fx.GUID("other tenant")
+	in := func(tenant string) *brokerv1.TokenOptions {
+		return azureOptions(&brokerv1.AzureTokenOptions{TenantId: tenant})
+	}
+	decide(t, list(fx.GrantAll(), fx.AzureSecret("a", fx.NamespaceSecret, "a", "AZURE_ADDITIONAL_TENANTS: contoso.example, "+other)), about("Secret/a/aso-credential", []decision{
+		{name: "its own", options: in(fx.Tenant)},
+		{name: "listed", options: in(strings.ToUpper(other)), verify: func(t *testing.T, p *plan.Plan) {
+			if p.Azure.TenantID != other {
+				t.Errorf("the tenant is %s", p.Azure.TenantID)
+			}
+		}},
+		{name: "not listed", options: in(fx.GUID("third")), reason: brokerv1.ReasonInvalidRequest, says: list("AZURE_ADDITIONAL_TENANTS")},
+	}))
+}

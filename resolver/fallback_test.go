@@ -1,0 +1,143 @@
+package resolver_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/internal/object"
+)
+
+// Every broader credential is there, works and is granted, so that a fallback would
+// succeed.
+var temptations = []string{
+	fx.Grant("g", fx.Caller, "namespaces: {selector: {matchLabels: {tier: gold}}}", "azure: {allowGlobal: true}", "aws: {allowSources: [AWSClusterControllerIdentity/default]}"),
+	fx.Namespace("a", "tier: gold"), fx.Namespace("b", "tier: gold"), fx.Controller("{}"),
+}
+
+var (
+	ofResource  = fx.AzureSecret("a", "of-resource", "r")
+	group       = fx.Group("a", "group", "of-group")
+	ofGroup     = fx.AzureSecret("a", "of-group", "g")
+	ofNamespace = fx.AzureSecret("a", fx.NamespaceSecret, "a")
+	global      = fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global")
+	chain       = list(fx.Role("r", "Role/jump", "{}"), fx.Role("jump", "Static/root", "{}"), fx.Static("root", "{}"), fx.Keys("root", "root"))
+	everything  = slices.Concat(list(ofResource, group, ofGroup, ofNamespace, global), chain)
+)
+
+// Each request, and the objects that decide it.
+var dependencies = []struct {
+	target  *brokerv1.Target
+	objects []string
+}{
+	{fx.Azure("a", fx.From("of-resource")), list(ofResource)},
+	{fx.Azure("a", fx.In("group")), list(group, ofGroup)},
+	{fx.Azure("a", &brokerv1.AzureTarget{LastCredential: "of-group", Deleting: true}), list(ofGroup)},
+	{fx.Azure("a", nil), list(ofNamespace)},
+	{fx.Azure("b", nil), list(global)},
+	{fx.AWS("a", "Role/r"), chain},
+}
+
+func TestAMissingBrokenOrDisabledObjectNeverFallsBack(t *testing.T) {
+	var rows []decision
+	for _, d := range dependencies {
+		for _, victim := range d.objects {
+			others := slices.DeleteFunc(slices.Clone(everything), func(o string) bool { return o == victim })
+			add := func(fault string, reason brokerv1.Reason, replacement ...string) {
+				name := fault + " " + strings.Split(victim, "\n")[2]
+				rows = append(rows, decision{name: name, objects: slices.Concat(others, replacement), target: d.target, reason: reason})
+			}
+			add("unknown field in", invalid, victim+"\nsurprise: true")
+			switch {
+			case victim == group:
+				add("missing", brokerv1.ReasonOwnerNotFound)
+				add("blank annotation in", invalid, fx.Group("a", "group", ""))
+				add("foreign Secret in", invalid, fx.Group("a", "group", "b/x"))
+				continue
+			case victim != ofNamespace: // whose certain absence is the one thing that falls through
+				add("missing", notFound)
+			}
+			add("disabled", brokerv1.ReasonCredentialDisabled, fx.Disabled(victim))
+			if before, _, isSecret := strings.Cut(victim, "stringData"); isSecret {
+				add("garbled", invalid, victim+"\ndata: {x: '%%%'}")
+				if victim != global { // where no subscription means no credential
+					add("emptied", invalid, before)
+				}
+			}
+		}
+	}
+	decide(t, temptations, rows)
+}
+
+// unreliable fails its nth read.
+type unreliable struct {
+	resolver.Reader
+	view object.View
+	n    int
+}
+
+var errRead = errors.New("the read failed")
+
+func (u *unreliable) read() error {
+	if u.n--; u.n == 0 {
+		return errRead
+	}
+	return nil
+}
+
+func (u *unreliable) View(ctx context.Context, consistent bool) (_ object.View, err error) {
+	u.view, _ = u.Reader.View(ctx, consistent)
+	return u, u.read()
+}
+
+func (u *unreliable) Get(ctx context.Context, key object.Key) (*object.Object, error) {
+	if err := u.read(); err != nil {
+		return nil, err
+	}
+	return u.view.Get(ctx, key)
+}
+
+func (u *unreliable) Grants(ctx context.Context, key object.Key) ([]*object.Object, error) {
+	if err := u.read(); err != nil {
+		return nil, err
+	}
+	return u.view.Grants(ctx, key)
+}
+
+func (u *unreliable) IsSource(ctx context.Context, key object.Key) (bool, error) {
+	if err := u.read(); err != nil {
+		return false, err
+	}
+	return u.view.IsSource(ctx, key)
+}
+
+func (u *unreliable) List(ctx context.Context, kind string) ([]*object.Object, error) {
+	return u.view.List(ctx, kind)
+}
+
+func TestAnyReadThatFailsRefusesTheRequest(t *testing.T) {
+	reader := &unreliable{Reader: open(t, resolver.Kinds{}, slices.Concat(temptations, everything)...)}
+	r := newResolver(t, reader, resolver.Config{})
+	for _, d := range dependencies {
+		req, _ := r.Parse(d.target, nil)
+		for n := 1; ; n++ {
+			reader.n = n
+			p, err := r.Resolve(t.Context(), fx.Caller, &req)
+			if reader.n > 0 { // There were fewer than n reads.
+				if err != nil || n < 5 {
+					t.Errorf("%v: got %v with no read failing, of %d", d.target, err, n-1)
+				}
+				break
+			}
+			if p != nil || !errors.Is(refusal.From(err), errRead) {
+				t.Errorf("%v: read %d failed, and it got %v, %v", d.target, n, p, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package folder
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+)
+
+const (
+	own    = "Secret/a/aso-credential"
+	global = "Secret/credbroker-system/aso-controller-settings"
+)
+
+// running is a Reader on a folder where namespace a has its own Secret in own.yaml,
+// and would otherwise get the global one.
+type running struct {
+	*Reader
+	t   *testing.T
+	dir string
+}
+
+func run(t *testing.T, test func(running)) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		fx.Write(t, dir, "base.yaml", fx.GrantAll(), fx.Namespace("a"), fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"))
+		fx.Write(t, dir, "own.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a"))
+		reader, err := Open([]string{dir}, Options{MaxStaleness: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		wg.Go(func() { _ = reader.Run(ctx) })
+		test(running{reader, t, dir})
+	})
+}
+
+// holds asserts a source or a reason at every moment of d.
+func (r running) holds(want string, d time.Duration) {
+	r.t.Helper()
+	for end := time.Now().Add(d); !time.Now().After(end); time.Sleep(max(10*time.Millisecond, d/50)) {
+		var got string
+		if p, err := resolve(r.t, r.Reader, fx.Azure("a", nil)); err != nil {
+			got = string(refusal.From(err).Reason)
+		} else {
+			got = p.Azure.Source
+		}
+		if got != want {
+			r.t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func (r running) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func TestAChangeAppliesByItself(t *testing.T) {
+	run(t, func(r running) {
+		fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")))
+		time.Sleep(time.Second)
+		r.holds("CREDENTIAL_DISABLED", 0)
+		r.must(os.Remove(filepath.Join(r.dir, "own.yaml")))
+		time.Sleep(2 * time.Second)
+		r.holds(global, 0)
+	})
+}
+
+func TestABrokenFileKeepsTheLastGoodViewForAWhile(t *testing.T) {
+	run(t, func(r running) {
+		watch := r.Watchers().New()
+		defer watch.Close()
+		fx.Write(r.t, r.dir, "own.yaml", "kind: [")
+		fx.Write(r.t, r.dir, "base.yaml", fx.Namespace("a")) // not applied either: a change is whole
+		r.holds(own, 55*time.Second)
+		if _, err := r.View(r.t.Context(), true); err == nil || r.Staleness() < 50*time.Second {
+			r.t.Errorf("a consistent view gave %v, after %v", err, r.Staleness())
+		}
+		<-watch.Changed()
+		r.holds("NOT_SYNCED", time.Minute)
+
+		fx.Write(r.t, r.dir, "own.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a"), fx.GrantAll())
+		<-watch.Changed()
+		r.holds(own, 0)
+	})
+}
+
+func TestAFileThatIsBeingRewrittenNeverLooksAbsent(t *testing.T) {
+	secret := []byte(fx.AzureSecret("a", fx.NamespaceSecret, "a"))
+	t.Run("emptied by a shell", func(t *testing.T) {
+		run(t, func(r running) {
+			r.must(os.Truncate(filepath.Join(r.dir, "own.yaml"), 0))
+			r.holds(own, 30*time.Second)
+			r.must(os.WriteFile(filepath.Join(r.dir, "own.yaml"), secret, 0o600))
+			r.holds(own, 2*time.Minute)
+		})
+	})
+	t.Run("removed by an editor", func(t *testing.T) {
+		run(t, func(r running) {
+			r.must(os.Remove(filepath.Join(r.dir, "own.yaml")))
+			r.holds(own, 400*time.Millisecond)
+			r.must(os.WriteFile(filepath.Join(r.dir, "own.yaml"), secret, 0o600))
+			r.holds(own, 2*time.Second)
+		})
+	})
+	t.Run("with its whole folder", func(t *testing.T) {
+		run(t, func(r running) {
+			r.must(os.RemoveAll(r.dir))
+			r.holds(own, 30*time.Second)
+		})
+	})
+}
+
+func TestServiceAccountTokensComeFromTheirOwnFiles(t *testing.T) {
+	reader, err := Open([]string{t.TempDir()}, Options{ServiceAccountTokens: folderOf(t, map[string]string{"a/aso-workload": "jwt\r\n", "b/aso-workload": ""})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for namespace, want := range map[string]string{"a": "jwt", "b": string(brokerv1.ReasonNotSynced), "c": string(brokerv1.ReasonCredentialNotFound)} {
+		token, err := reader.ServiceAccountToken(t.Context(), &plan.Federation{Namespace: namespace, ServiceAccount: "aso-workload"})
+		got := token.Reveal()
+		if err != nil {
+			got = string(refusal.From(err).Reason)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", namespace, got, want)
+		}
+	}
+}

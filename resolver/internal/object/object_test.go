@@ -1,0 +1,85 @@
+package object
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+)
+
+func FuzzNames(f *testing.F) {
+	for _, seed := range []string{"", "a", "a-b", "-a", "a-", "a.b", "a..b", "A", "a/b", "a\n", "é", strings.Repeat("a", 63), strings.Repeat("a", 64), strings.Repeat("a", 254)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		if IsNamespaceName(name) != (len(validation.IsDNS1123Label(name)) == 0) || IsObjectName(name) != (len(validation.IsDNS1123Subdomain(name)) == 0) {
+			t.Errorf("Kubernetes judges %q otherwise", name)
+		}
+	})
+}
+
+// Whatever one entry of a Secret holds, no problem quotes it, and a Secret with a
+// secret or a certificate never passes for one that needs neither.
+func FuzzCredentialSecret(f *testing.F) {
+	cert, key := fx.ClientCertificatePEM()
+	for _, k := range append([]string{"AccessKeyID", "sessionToken", "clientSecret"}, azureKeys...) {
+		f.Add(k, []byte("PLANTED \x00"))
+		f.Add(k, []byte(cert+key))
+	}
+	f.Add(keyCertificate, []byte("\x30\x0b\x04\x01\x00\x02\x06\x7fPLANTED"))
+	f.Fuzz(func(t *testing.T, key string, value []byte) {
+		data := map[string][]byte{keySubscriptionID: []byte(fx.Tenant), keyTenantID: []byte(fx.Tenant), KeyClientID: []byte(fx.Tenant)}
+		data[key] = value
+		o := NewSecret(&metav1.ObjectMeta{Name: "s", Namespace: "a"}, data)
+		tenant, asTenant := o.Secret.AsTenantCredential()
+		_, asGlobal := o.Secret.AsGlobalCredential()
+		_, asKeys := o.Secret.AsStaticKeys()
+		for _, problems := range []Problems{asTenant, asGlobal, asKeys} {
+			if text := o.Describe(problems); strings.Contains(text, "PLANTED") && !strings.Contains(key, "PLANTED") {
+				t.Errorf("%q quotes the value", text)
+			}
+		}
+		if (key == keyClientSecret || key == keyCertificate) && len(asTenant) == 0 && tenant.Method == brokerv1.Method_METHOD_WORKLOAD_IDENTITY {
+			t.Errorf("%s was ignored", key)
+		}
+	})
+}
+
+func TestAChangeWakesOnlyThoseWhoReadIt(t *testing.T) {
+	var catalog Catalog
+	var watchers Watchers
+	set := func(name, source string) Key {
+		o := Kinds{}.NewResource(v1alpha1.KindAWSClusterRoleIdentity, &metav1.ObjectMeta{Name: name},
+			map[string]any{"sourceIdentityRef": map[string]any{"kind": v1alpha1.KindAWSClusterRoleIdentity, "name": source}})
+		watchers.Notify(catalog.Set(o.Key, o))
+		return o.Key
+	}
+	jump, a, b := set("jump", "root"), set("a", "jump"), set("b", "jump")
+	watch := watchers.New()
+	defer watch.Close()
+	view := watch.Track(&catalog)
+	_, _ = view.Get(t.Context(), a)
+	_, _ = view.Get(t.Context(), jump)
+
+	for _, step := range []struct {
+		name, source string
+		wakes        bool
+	}{{b.Name, "jump", false}, {"c", "jump", false}, {a.Name, "jump", true}, {"behind-a", a.Name, true}} {
+		set(step.name, step.source)
+		select {
+		case <-watch.Changed():
+			if !step.wakes {
+				t.Errorf("setting %s woke it", step.name)
+			}
+		default:
+			if step.wakes {
+				t.Errorf("setting %s did not wake it", step.name)
+			}
+		}
+	}
+}

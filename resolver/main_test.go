@@ -1,0 +1,121 @@
+package resolver_test
+
+import (
+	"cmp"
+	"strings"
+	"testing"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/folder"
+)
+
+// decision is a row of a table: objects, a request, and what must come of it.
+type decision struct {
+	name    string
+	objects []string
+	config  resolver.Config
+	kinds   resolver.Kinds
+	caller  string // empty: fx.Caller
+	target  *brokerv1.Target
+	options *brokerv1.TokenOptions
+
+	source string // of the plan, if it is allowed
+	level  brokerv1.Level
+	method brokerv1.Method
+	verify func(*testing.T, *plan.Plan)
+
+	reason brokerv1.Reason // if it is refused
+	says   []string
+}
+
+func open(t testing.TB, kinds resolver.Kinds, objects ...string) *folder.Reader {
+	t.Helper()
+	reader, err := folder.Open([]string{fx.Write(t, t.TempDir(), "objects.yaml", objects...)}, folder.Options{Kinds: kinds})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reader
+}
+
+func newResolver(t testing.TB, reader resolver.Reader, config resolver.Config) *resolver.Resolver {
+	t.Helper()
+	r, err := resolver.New(reader, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// decide runs each row on top of base, through Resolve and through Explain.
+func decide(t *testing.T, base []string, rows []decision) {
+	t.Helper()
+	for _, row := range rows {
+		t.Run(row.name, func(t *testing.T) {
+			r := newResolver(t, open(t, row.kinds, append(row.objects, base...)...), row.config)
+			caller := cmp.Or(row.caller, fx.Caller)
+			req, err := r.Parse(row.target, row.options)
+			if err != nil {
+				row.check(t, nil, err)
+				return
+			}
+			p, err := r.Resolve(t.Context(), caller, &req)
+			row.check(t, p, err)
+
+			steps, p, err := r.Explain(t.Context(), caller, "", &req)
+			row.check(t, p, err)
+			if failed := steps[len(steps)-1].GetOutcome() == brokerv1.Outcome_OUTCOME_FAILED; failed != (err != nil) {
+				t.Errorf("Explain ends in %v, with the error %v", steps[len(steps)-1], err)
+			}
+		})
+	}
+}
+
+func (row decision) check(t *testing.T, p *plan.Plan, err error) {
+	t.Helper()
+	if row.reason != "" {
+		if err == nil {
+			t.Fatalf("got %v, want %s", p.Identity(), row.reason)
+		}
+		if got := refusal.From(err); got.Reason != row.reason {
+			t.Fatalf("got %v, want %s", got, row.reason)
+		}
+		mustSay(t, err.Error(), row.says...)
+		return
+	}
+	if err != nil {
+		t.Fatalf("refused: %v", err)
+	}
+	id := p.Identity()
+	if id.GetSource() != row.source || row.level != 0 && id.GetLevel() != row.level || row.method != 0 && id.GetMethod() != row.method {
+		t.Errorf("got %v, want %s at %v by %v", id, row.source, row.level, row.method)
+	}
+	if row.verify != nil {
+		row.verify(t, p)
+	}
+}
+
+func mustSay(t *testing.T, message string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(message, part) {
+			t.Errorf("%q does not say %q", message, part)
+		}
+	}
+	if strings.Contains(message, "PLANTED") {
+		t.Errorf("%q holds a secret", message)
+	}
+}
+
+func list[T any](items ...T) []T { return items }
+
+func azureOptions(options *brokerv1.AzureTokenOptions) *brokerv1.TokenOptions {
+	return &brokerv1.TokenOptions{Azure: options}
+}
+
+func scopes(scopes ...string) *brokerv1.TokenOptions {
+	return azureOptions(&brokerv1.AzureTokenOptions{Scopes: scopes})
+}

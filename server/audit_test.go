@@ -1,0 +1,91 @@
+package server_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+)
+
+type sinkFunc func([]byte) (int, error)
+
+func (f sinkFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestDeliveriesConfigsAndRefusalsAreOnRecord(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.start(w.tenants()...)
+		target := fx.Azure("a", nil)
+		target.Object = "KeyVault/x\"}\n{\x1b[2J"
+		token := w.token(target)
+		must(w.broker.GetClientConfig(t.Context(), &brokerv1.GetClientConfigRequest{Target: fx.AWS("a", "Role/r")}))
+		_, err := w.try(fx.AWS("b", "Role/r"), nil)
+		info := status.Convert(err).Details()[0].(*errdetails.ErrorInfo).GetMetadata()
+
+		lines := w.auditLines()
+		if len(lines) != 3 {
+			t.Fatalf("got %v", lines)
+		}
+		for i, want := range []map[string]string{
+			{
+				"rpc": "GetToken", "caller": fx.Caller, "namespace": "a", "object": target.GetObject(), "source": "Secret/a/aso-credential", "cache": "miss", "reason": "",
+				"client_id": fx.GUID("a"), "fingerprint": token.GetFingerprint(), "expires_at": token.GetExpiresAt().AsTime().Format(time.RFC3339),
+			},
+			{"rpc": "GetClientConfig", "source": "AWSClusterRoleIdentity/r", "arn": fx.RoleARN("r"), "account_id": fx.Account},
+			{"reason": "NAMESPACE_NOT_ALLOWED", "namespace": "b", "source": info["object"], "request_id": info["request_id"], "fingerprint": ""},
+		} {
+			for field, value := range want {
+				if lines[i][field] != value {
+					t.Errorf("line %d has %s %q, want %q", i, field, lines[i][field], value)
+				}
+			}
+		}
+		for _, field := range list("time", "request_id", "peer", "source_version") {
+			if lines[0][field] == "" {
+				t.Errorf("there is no %s", field)
+			}
+		}
+	})
+}
+
+func TestNoTokenLeavesWithoutItsAuditLine(t *testing.T) {
+	for name, fail := range map[string]func() error{
+		"a full disk": func() error { return syscall.ENOSPC },
+		"a hung sink": func() error { time.Sleep(time.Minute); return errors.New("late") },
+	} {
+		simulate(t, func(t *testing.T, w *world) {
+			var broken atomic.Bool
+			w.sink = sinkFunc(func(p []byte) (int, error) {
+				if broken.Load() {
+					return 0, fail()
+				}
+				return w.audit.Write(p)
+			})
+			w.start(w.tenants()...)
+			w.token(fx.Azure("a", nil))
+
+			broken.Store(true)
+			w.refused(fx.Azure("a", nil), brokerv1.ReasonAuditUnavailable)
+			w.watch(fx.Azure("a", nil), nil).ends(brokerv1.ReasonAuditUnavailable)
+			_, err := w.broker.GetClientConfig(t.Context(), &brokerv1.GetClientConfigRequest{Target: fx.Azure("a", nil)})
+			wantRefusal(t, err, brokerv1.ReasonAuditUnavailable)
+			// Or the caller would ride on a token that it must drop.
+			w.refused(fx.AWS("b", "Role/r"), brokerv1.ReasonNamespaceNotAllowed)
+
+			broken.Store(false)
+			time.Sleep(2 * time.Minute)
+			w.token(fx.Azure("a", nil))
+			if got := fmt.Sprint(len(w.auditLines()), strings.Count(w.log.String(), "so no token is served")); got != "2 1" {
+				t.Errorf("%s: audit lines and logged errors: %s", name, got)
+			}
+		})
+	}
+}

@@ -1,0 +1,275 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+)
+
+func (w *world) assumed(role string) int { return w.STS.Count(cloudsim.AssumeRole, fx.RoleARN(role)) }
+
+// rootKeyOf follows a session up to the long-lived key that it came from.
+func (w *world) rootKeyOf(token *brokerv1.Token) string {
+	key := token.GetAws().GetAccessKeyId()
+	for who, _ := w.STS.Lookup(key); who.ParentKeyID != ""; who, _ = w.STS.Lookup(key) {
+		key = who.ParentKeyID
+	}
+	return key
+}
+
+func TestTheExampleOfEachIdentityWorksAndEveryFieldReachesSTS(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		const role, tenantRole = "arn:aws:iam::123456789012:role/CAPARole", "arn:aws:iam::123456789012:role/TenantRole"
+		w.STS.SetUser(cloudsim.User{ARN: userARN("test"), AccessKeyID: "AKIAEXAMPLEEXAMPLE00", SecretAccessKey: "replace-with-the-secret-access-key"})
+		w.STS.SetRole(cloudsim.Role{ARN: role, Trusts: list(userARN("test")), ExternalID: "agreed-with-the-account-owner", AllowTagSession: true, AllowSetSourceIdentity: true})
+		w.STS.SetRole(cloudsim.Role{ARN: tenantRole, Federations: list(w.serviceAccount("test", "aws-workload", "sts.amazonaws.com"))})
+		example := string(must(os.ReadFile(testenv.Path("deploy", "examples", "aws-identities.yaml"))))
+		w.start(strings.Replace(example, "  durationSeconds:", "  sourceIdentity: alex\n  durationSeconds:", 1))
+
+		for identity, want := range map[string]string{
+			"": userARN(brokerUser), "Static/test-account": userARN("test"), "Role/test-account-role": role, "ServiceAccount/test-service-account": tenantRole,
+		} {
+			token := w.token(fx.AWS("test", identity))
+			got, expires := w.whose(token)
+			if id := token.GetIdentity(); got != want || id.GetArn() != want || !strings.Contains(want, ":"+id.GetAccountId()+":") || expires.IsZero() != (token.GetExpiresAt() == nil) {
+				t.Errorf("%q: got keys of %s, as %v", identity, got, id)
+			}
+		}
+		sent := w.STS.Calls(cloudsim.AssumeRole, role)[0].Params
+		for name, want := range map[string]string{
+			"RoleSessionName": "cluster-spinner.example.com", "DurationSeconds": "900", "SourceIdentity": "alex", "Policy": `"ec2:*"`,
+			"PolicyArns.member.1.arn": "RestrictedCAPAPolicy", "Tags.member.1.Value": "acme industries", "TransitiveTagKeys.member.2": "product",
+		} {
+			if !strings.Contains(sent.Get(name), want) {
+				t.Errorf("%s is %q", name, sent.Get(name))
+			}
+		}
+	})
+}
+
+func TestNothingIsSentThatTheIdentityDoesNotAskFor(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.start(w.tenants()...) // whose trust policies lack sts:TagSession
+		w.token(fx.AWS("a", "Role/r"))
+		sent := w.STS.Calls(cloudsim.AssumeRole, fx.RoleARN("r"))[0].Params
+		if len(sent) != 5 || sent.Get("RoleSessionName") != "credbroker-r" || sent.Get("DurationSeconds") != "3600" || w.STS.Count(cloudsim.Any, cloudsim.Any) != 2 {
+			t.Errorf("sent %v, in %d calls", sent, w.STS.Count(cloudsim.Any, cloudsim.Any))
+		}
+	})
+}
+
+func TestAnExpiredChainIsRenewedFromItsRoot(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.tenants()
+		w.start(fx.Static("root", "{}"), fx.Keys("root", "root"),
+			fx.Role("jump", "Static/root", "{}", "durationSeconds: 900"), fx.Role("r", "Role/jump", "{}", "durationSeconds: 900"))
+		w.token(fx.AWS("a", "Role/r"))
+		time.Sleep(20 * time.Minute)
+		w.token(fx.AWS("a", "Role/r"))
+		var order []string
+		for _, call := range w.STS.Calls(cloudsim.Any, cloudsim.Any) {
+			if signer, _ := w.STS.Lookup(call.AccessKeyID); !signer.Expires.IsZero() && signer.Expires.Before(call.Time) {
+				t.Errorf("%s was assumed with expired keys", call.Identity)
+			}
+			order = append(order, strings.TrimPrefix(call.Identity, fx.RoleARN("")))
+		}
+		if got := strings.Join(order, " "); got != "jump r jump r" {
+			t.Errorf("the calls were %s", got)
+		}
+	})
+}
+
+func TestANewRootKeyReachesEveryCaller(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.user("old")
+		w.user("new")
+		w.role("r", "*")
+		objects := list(fx.Grant("second", "second.example", "namespaces: {all: true}", "aws: {}"), fx.Static("root", "{}"), fx.Role("r", "Static/root", "{}"))
+		w.start(append(objects, fx.Keys("root", "old"))...)
+		callers := list(w.broker, w.as("second.example"))
+		for _, user := range list("old", "new") {
+			w.apply(append(objects, fx.Keys("root", user))...)
+			for _, w.broker = range callers {
+				if got := w.rootKeyOf(w.token(fx.AWS("a", "Role/r"))); got != fx.AccessKeyID(user) {
+					t.Errorf("the session is not from the %s key", user)
+				}
+			}
+		}
+		if w.assumed("r") != 2 {
+			t.Errorf("%d calls", w.assumed("r"))
+		}
+	})
+}
+
+func TestANewKeyThatIsRefusedAtFirstRecoversUnaided(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.start(w.tenants()...)
+		time.AfterFunc(10*time.Second, w.STS.Inject(cloudsim.Fault{Code: "InvalidClientTokenId", Status: 403}))
+		for range 10 {
+			w.refused(fx.AWS("a", "Role/r"), brokerv1.ReasonCloudRefused, "AWSClusterRoleIdentity/jump", "InvalidClientTokenId", "request ID")
+			time.Sleep(time.Second)
+		}
+		time.Sleep(10 * time.Second)
+		w.token(fx.AWS("a", "Role/r"))
+	})
+}
+
+func TestSTSIsCalledInTheRolesPartition(t *testing.T) {
+	for partition, host := range map[string]string{
+		"aws": "sts.eu-west-1.amazonaws.com", "aws-cn": "sts.cn-north-1.amazonaws.com.cn", "aws-us-gov": "sts.us-gov-west-1.amazonaws.com",
+		"aws-eusc": "sts.eusc-de-east-1.amazonaws.eu", "aws-iso": "sts.us-iso-east-1.c2s.ic.gov", "aws-iso-b": "sts.us-isob-east-1.sc2s.sgov.gov",
+		"aws-iso-e": "sts.eu-isoe-west-1.cloud.adc-e.uk", "aws-iso-f": "sts.us-isof-south-1.csp.hci.ic.gov",
+	} {
+		simulate(t, func(t *testing.T, w *world) {
+			there := strings.NewReplacer("arn:aws:", "arn:"+partition+":").Replace
+			w.options.AWS.Region = "eu-west-1"
+			w.STS.SetUser(cloudsim.User{ARN: there(userARN("root")), AccessKeyID: fx.AccessKeyID("root"), SecretAccessKey: fx.Password("root")})
+			w.STS.SetRole(cloudsim.Role{ARN: there(fx.RoleARN("r")), Trusts: list("*")})
+			w.start(fx.Static("root", "{}"), fx.Keys("root", "root"), there(fx.Role("r", "Static/root", "{}")), fx.Role("commercial", "Role/r", "{}"))
+			if partition != "aws" {
+				w.refused(fx.AWS("a", "Role/commercial"), brokerv1.ReasonCredentialInvalid, "partition")
+			}
+			target := fx.AWS("a", "Role/r")
+			target.GetAws().Region = "ap-south-1"
+			config := must(w.broker.GetClientConfig(t.Context(), &brokerv1.GetClientConfigRequest{Target: target})).GetAws()
+			if calls := w.STS.Calls(cloudsim.Any, cloudsim.Any); len(calls) != 1 || calls[0].Host != host || config.GetPartition() != partition || config.GetRegion() != "ap-south-1" {
+				t.Errorf("%s: got %v from %+v", partition, config, calls)
+			}
+		})
+	}
+}
+
+func TestOneNameInTwoNamespacesIsTwoSubjects(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.STS.SetRole(cloudsim.Role{ARN: fx.RoleARN("w"), Federations: list(
+			w.serviceAccount("a", "aws-workload", "sts.amazonaws.com"), w.serviceAccount("b", "aws-workload", "sts.amazonaws.com"))})
+		w.serviceAccount("c", "aws-workload", "sts.amazonaws.com")
+		w.start(fx.WebIdentity("a", "w"), fx.WebIdentity("b", "w"), fx.WebIdentity("c", "w"), fx.WebIdentity("d", "w"))
+		w.STS.Inject(cloudsim.Fault{Code: "InvalidIdentityToken", Times: 1})
+		for _, namespace := range list("a", "b", "a") {
+			who, _ := w.STS.Lookup(w.token(fx.AWS(namespace, "ServiceAccount/aws-workload")).GetAws().GetAccessKeyId())
+			if who.Subject != cloudsim.Subject(namespace, "aws-workload") {
+				t.Errorf("%s got the session of %s", namespace, who.Subject)
+			}
+		}
+		if calls := w.STS.Count(cloudsim.Any, cloudsim.Any); calls != 3 {
+			t.Errorf("%d calls, want one for each and one retry", calls)
+		}
+		w.refused(fx.AWS("c", "ServiceAccount/aws-workload"), brokerv1.ReasonCloudRefused, "system:serviceaccount:c:aws-workload")
+		w.refused(fx.AWS("d", "ServiceAccount/aws-workload"), brokerv1.ReasonCredentialNotFound, "--service-account-tokens")
+	})
+}
+
+func TestADeniedRoleCostsAHandfulOfCallsAndHurtsNobodyElse(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.role("denied")
+		w.start(append(w.tenants(), fx.Role("denied", "Role/jump", "{list: [b]}"))...)
+		for range 1000 {
+			w.refused(fx.AWS("b", "Role/denied"), brokerv1.ReasonCloudRefused, "AccessDenied", "trust policy")
+			time.Sleep(10 * time.Millisecond)
+		}
+		if w.token(fx.AWS("a", "Role/r")); w.assumed("denied") != 4 || w.assumed("jump") != 1 {
+			t.Errorf("%d calls for the role, and %d for its source", w.assumed("denied"), w.assumed("jump"))
+		}
+	})
+}
+
+func TestEditsHoldFromTheNextRequestDespiteTheCache(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		objects := w.tenants()
+		w.role("other", "*")
+		w.start(objects...)
+		first := w.token(fx.AWS("a", "Role/r"))
+
+		objects[0] = fx.Role("r", "Role/jump", "{list: [a, b]}")
+		if w.apply(objects...); w.token(fx.AWS("b", "Role/r")).GetFingerprint() != first.GetFingerprint() {
+			t.Error("a change of policy alone fetched a new session")
+		}
+		objects[0] = strings.Replace(objects[0], "role/r", "role/other", 1)
+		w.apply(objects...)
+		if got, _ := w.whose(w.token(fx.AWS("a", "Role/r"))); got != fx.RoleARN("other") {
+			t.Errorf("got a session of %s", got)
+		}
+		objects[0] = strings.Replace(objects[0], "[a, b]", "[b]", 1)
+		w.apply(objects...)
+		w.refused(fx.AWS("a", "Role/r"), brokerv1.ReasonNamespaceNotAllowed)
+	})
+}
+
+func TestTheAccountGuardHoldsForKeysToo(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.start(w.tenants()...)
+		target := fx.AWS("a", "Static/root")
+		target.GetAws().AccountId = "111111111111"
+		w.token(target)
+		target.GetAws().AccountId = fx.Account
+		w.refused(target, brokerv1.ReasonAccountMismatch, "111111111111", fx.Account)
+	})
+}
+
+func TestAParentSessionThatSTSCallsExpiredIsRenewedOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.start(w.tenants()...)
+		w.STS.Inject(cloudsim.Fault{Identity: fx.RoleARN("r"), Code: "ExpiredToken", Status: 403, Times: 1})
+		if w.token(fx.AWS("a", "Role/r")); w.assumed("jump") != 2 || w.assumed("r") != 2 {
+			t.Errorf("%d and %d calls", w.assumed("jump"), w.assumed("r"))
+		}
+	})
+}
+
+// runOnIRSA gives the broker hour-long sessions of its own, until fail is set.
+func (w *world) runOnIRSA() (fail *bool) {
+	fail, n := new(bool), 0
+	w.options.AWS.Credentials = aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		if n++; *fail {
+			return aws.Credentials{}, fmt.Errorf("the process printed %s", fx.Password("process"))
+		}
+		own := cloudsim.User{
+			ARN: "arn:aws:sts::111111111111:assumed-role/broker/pod", Expires: time.Now().Add(time.Hour),
+			AccessKeyID: fmt.Sprint("ASIA", n), SecretAccessKey: fx.Password("pod"), SessionToken: fx.Password("session"),
+		}
+		w.STS.SetUser(own)
+		return aws.Credentials{AccessKeyID: own.AccessKeyID, SecretAccessKey: own.SecretAccessKey, SessionToken: own.SessionToken, CanExpire: true, Expires: own.Expires}, nil
+	}))
+	return fail
+}
+
+func TestABrokerOnASessionOfItsOwnMeetsTheOneHourCap(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.runOnIRSA()
+		w.role("r", "*")
+		w.start(fx.Controller("{}"), fx.Role("r", "", "{}", "durationSeconds: 7200"))
+		if left := time.Until(w.token(fx.AWS("a", "Role/r")).GetExpiresAt().AsTime()); left != time.Hour || w.assumed("r") != 2 {
+			t.Errorf("%v left, after %d calls", left, w.assumed("r"))
+		}
+	})
+}
+
+func TestTheBrokersOwnSessionIsRenewedAndNeverServedExpired(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		fail := w.runOnIRSA()
+		w.start(fx.Controller("{}"))
+		for range 3 * 60 {
+			if _, expires := w.whose(w.token(fx.AWS("a", ""))); time.Until(expires) < 2*time.Minute {
+				t.Fatalf("it was served with %v left", time.Until(expires))
+			}
+			time.Sleep(time.Minute)
+		}
+		time.Sleep(3 * time.Hour)
+		*fail = true
+		w.refused(fx.AWS("a", ""), brokerv1.ReasonCloudUnavailable, "credentials of its own")
+		if strings.Contains(w.log.String(), "PLANTED") {
+			t.Error("the provider's error reached the log")
+		}
+	})
+}

@@ -1,0 +1,309 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+var (
+	outage = refusal.New(brokerv1.ReasonCloudUnavailable, "", "down")
+	denial = refusal.New(brokerv1.ReasonCloudRefused, "", "no")
+)
+
+// cloud issues tokens for one key. Set its fields only while the cache is at rest.
+type cloud struct {
+	*Cache
+	t     *testing.T
+	start time.Time
+
+	mu      sync.Mutex // guards the fields below
+	life    time.Duration
+	latency time.Duration
+	err     error
+	calls   []time.Duration // since start
+}
+
+func inVirtualTime(t *testing.T, test func(*testing.T, *cloud)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &cloud{Cache: New(3), t: t, start: time.Now(), life: time.Hour}
+		defer c.Close()
+		test(t, c)
+	})
+}
+
+func (c *cloud) fetch(ctx context.Context, _ Attempt) (*Token, error) {
+	c.mu.Lock()
+	c.calls = append(c.calls, time.Since(c.start))
+	token := &Token{AccessToken: secret.New(fmt.Sprint("token ", len(c.calls))), ExpiresAt: time.Now().Add(c.life)}
+	latency, err := c.latency, c.err
+	c.mu.Unlock()
+	select {
+	case <-time.After(latency):
+		return token, err
+	case <-ctx.Done():
+		return nil, outage
+	}
+}
+
+func (c *cloud) set(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+}
+
+func (c *cloud) count() int {
+	synctest.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.calls)
+}
+
+func (c *cloud) get(fresh Freshness) (Result, error) {
+	return c.Get(c.t.Context(), &Request{Fetch: c.fetch, Freshness: fresh})
+}
+
+func (c *cloud) mustGet(fresh Freshness) Result {
+	c.t.Helper()
+	got, err := c.get(fresh)
+	if err != nil {
+		c.t.Fatalf("after %v: %v", time.Since(c.start), err)
+	}
+	if left, hold := time.Until(got.ExpiresAt), time.Until(got.RefreshAt); left <= MinLife || hold <= 0 || hold > min(MaxHold, left-MinLife) {
+		c.t.Fatalf("a token with %v left is to be kept for %v", left, hold)
+	}
+	return got
+}
+
+func TestACallerThatGivesUpEndsNobodyElsesFetch(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		c.latency = 5 * time.Second
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := c.Get(ctx, &Request{Fetch: c.fetch}); err == nil {
+			t.Error("it did not give up")
+		}
+		if got := c.mustGet(Freshness{}); got.Outcome != Miss || c.count() != 1 {
+			t.Errorf("got a %s after %d calls", got.Outcome, c.count())
+		}
+	})
+}
+
+func TestAHungFetchHoldsUpNoOtherKeyAndEndsByItself(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		hung := make(chan error)
+		go func() {
+			_, err := c.Get(t.Context(), &Request{Key: plan.Key{1}, Fetch: func(ctx context.Context, _ Attempt) (*Token, error) { <-ctx.Done(); return nil, outage }})
+			hung <- err
+		}()
+		synctest.Wait()
+		if c.mustGet(Freshness{}); time.Since(c.start) > 0 {
+			t.Error("another key waited")
+		}
+		if err := <-hung; err == nil || time.Since(c.start) != fetchTimeout {
+			t.Errorf("got %v after %v", err, time.Since(c.start))
+		}
+	})
+}
+
+func TestATokenInUseIsRefreshedNearHalfItsLifeWithNobodyWaiting(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		c.latency = time.Second
+		for got := c.mustGet(Freshness{}); time.Since(c.start) < 24*time.Hour; {
+			time.Sleep(time.Until(got.RefreshAt))
+			if got = c.mustGet(Freshness{}); got.Outcome != Hit {
+				t.Fatalf("a %s after %v", got.Outcome, time.Since(c.start))
+			}
+		}
+		var gaps []time.Duration
+		for i := 1; i < c.count(); i++ {
+			gaps = append(gaps, c.calls[i]-c.calls[i-1])
+		}
+		if least, most := slices.Min(gaps), slices.Max(gaps); least < 23*time.Minute || most > 34*time.Minute || most-least < 2*time.Minute {
+			t.Errorf("refreshes came %v to %v apart", least, most)
+		}
+	})
+}
+
+func TestAfterOneRequestAndSilenceRefreshingStopsAndTheEntryIsFreed(t *testing.T) {
+	for _, life := range []time.Duration{15 * time.Minute, time.Hour, 24 * time.Hour} {
+		inVirtualTime(t, func(t *testing.T, c *cloud) {
+			c.life = life
+			c.mustGet(Freshness{})
+			time.Sleep(idleLife + inUseWindow)
+			if c.count() != 1 || c.Len() != 0 {
+				t.Errorf("a token of %v: %d calls, %d entries", life, c.count(), c.Len())
+			}
+		})
+	}
+}
+
+func TestAValidTokenOutlivesAnOutageAndAnExpiringOneIsNotServed(t *testing.T) {
+	for _, failure := range []error{outage, Doubtful(denial)} {
+		inVirtualTime(t, func(t *testing.T, c *cloud) {
+			first := c.mustGet(Freshness{})
+			c.set(func() { c.err = failure })
+			var last Result
+			for ; time.Until(first.ExpiresAt) > MinLife; time.Sleep(time.Second) {
+				last = c.mustGet(Freshness{})
+			}
+			if _, err := c.get(Freshness{}); err == nil || last.Token != first.Token || last.Outcome != Stale {
+				t.Errorf("got a %s, and then %v", last.Outcome, err)
+			}
+			c.set(func() { c.err = nil })
+			time.Sleep(longestBackoff)
+			c.mustGet(Freshness{})
+		})
+	}
+}
+
+func TestADefiniteRefusalDropsTheToken(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		first := c.mustGet(Freshness{})
+		c.set(func() { c.err = denial })
+		time.Sleep(20 * time.Minute)
+		c.mustGet(Freshness{})
+		<-first.Changed
+		if _, err := c.get(Freshness{}); err == nil || time.Since(c.start) > 35*time.Minute {
+			t.Errorf("got %v after %v", err, time.Since(c.start))
+		}
+	})
+}
+
+func TestFailuresAreRememberedForLongerAndLonger(t *testing.T) {
+	for failure, want := range map[*refusal.Error][]time.Duration{
+		denial:                         {0, 1, 3, 7, 15, 31, 61, 91},
+		outage.After(45 * time.Second): {0, 45, 90},
+	} {
+		inVirtualTime(t, func(t *testing.T, c *cloud) {
+			c.err = failure
+			for ; time.Since(c.start) < 100*time.Second; time.Sleep(100 * time.Millisecond) {
+				if _, err := c.get(Freshness{}); err == nil || refusal.From(err).RetryAfter <= 0 {
+					t.Fatalf("got %v", err)
+				}
+			}
+			if !slices.EqualFunc(c.calls, want, func(got, seconds time.Duration) bool { return got == seconds*time.Second }) {
+				t.Errorf("the cloud was called at %v", c.calls)
+			}
+		})
+	}
+}
+
+var forcers = map[string]func(Result) Freshness{
+	"min_validity": func(Result) Freshness { return Freshness{MinValidity: 2 * time.Hour} },
+	"rejected":     func(r Result) Freshness { return Freshness{RejectedFingerprint: r.Fingerprint()} },
+	"claims":       func(Result) Freshness { return Freshness{Claims: "{}"} },
+}
+
+func TestAFetchIsForcedAtMostOnceInTenSeconds(t *testing.T) {
+	for name, force := range forcers {
+		inVirtualTime(t, func(t *testing.T, c *cloud) {
+			got := c.mustGet(Freshness{})
+			for ; time.Since(c.start) < 25*time.Second; time.Sleep(time.Second) {
+				got = c.mustGet(force(got))
+			}
+			if want := []time.Duration{0, 0, 10 * time.Second, 20 * time.Second}; !slices.Equal(c.calls, want) {
+				t.Errorf("%s: the cloud was called at %v", name, c.calls)
+			}
+			if c.mustGet(Freshness{}).Token != got.Token {
+				t.Errorf("%s: the new token did not replace the entry", name)
+			}
+		})
+	}
+}
+
+func TestOtherClaimsMustWaitTheirTurn(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		c.mustGet(Freshness{Claims: "{}"})
+		_, err := c.get(Freshness{Claims: `{"a":1}`})
+		if got := refusal.From(err); got.Reason != brokerv1.ReasonRateLimited || got.RetryAfter != forceInterval {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestAForcedFetchThatFailsAffectsOnlyItsCaller(t *testing.T) {
+	for name, force := range forcers {
+		for _, failure := range []error{outage, denial} {
+			inVirtualTime(t, func(t *testing.T, c *cloud) {
+				first := c.mustGet(Freshness{})
+				c.set(func() { c.err = failure })
+				_, err := c.get(force(first))
+				if stillServed := name == "min_validity" && refusal.From(failure).Passing(); (err == nil) != stillServed {
+					t.Errorf("%s, %v: its caller got %v", name, failure, err)
+				}
+				if got := c.mustGet(Freshness{}); got.Token != first.Token || got.Outcome != Hit {
+					t.Errorf("%s, %v: the next caller got a %s", name, failure, got.Outcome)
+				}
+			})
+		}
+	}
+}
+
+func TestBadClaimsOnAColdEntryDoNotFailThoseWhoWaitBehindThem(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		go func() {
+			_, _ = c.Get(t.Context(), &Request{Freshness: Freshness{Claims: "{}"}, Fetch: func(context.Context, Attempt) (*Token, error) {
+				time.Sleep(time.Second)
+				return nil, denial
+			}})
+		}()
+		synctest.Wait()
+		c.mustGet(Freshness{})
+	})
+}
+
+func TestASourceThatReturnsTheSameTokenIsNotSpunOn(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		expires, calls := time.Now().Add(time.Hour), 0
+		req := &Request{Fetch: func(context.Context, Attempt) (*Token, error) {
+			calls++
+			return &Token{AccessToken: secret.New("same"), ExpiresAt: expires}, nil
+		}}
+		first, _ := c.Get(t.Context(), req)
+		for ; time.Until(expires) > MinLife; time.Sleep(time.Second) {
+			if got, _ := c.Get(t.Context(), req); got.Token != first.Token {
+				t.Fatal("the token counts as changed")
+			}
+		}
+		if c.Close(); calls > 15 {
+			t.Errorf("%d calls for one token", calls)
+		}
+	})
+}
+
+func TestTheLeastRecentlyUsedEntryMakesRoom(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		var got []Outcome
+		for _, key := range []byte{1, 2, 3, 1, 4, 1, 2} {
+			result, _ := c.Get(t.Context(), &Request{Key: plan.Key{key}, Fetch: c.fetch})
+			got = append(got, result.Outcome)
+		}
+		if want := []Outcome{Miss, Miss, Miss, Hit, Miss, Hit, Miss}; !slices.Equal(got, want) || c.Len() != 3 {
+			t.Errorf("got %v, with %d entries", got, c.Len())
+		}
+	})
+}
+
+func BenchmarkHit(b *testing.B) {
+	c := New(10)
+	defer c.Close()
+	credential := plan.Azure{Source: "Secret/team-a/aso-credential", Secret: secret.New("s"), Scope: "https://management.core.windows.net//.default"}
+	req := Request{Fetch: func(context.Context, Attempt) (*Token, error) { return &Token{AccessToken: secret.New("t")}, nil }}
+	b.ReportAllocs()
+	for b.Loop() {
+		req.Key = credential.Key()
+		if _, err := c.Get(b.Context(), &req); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
