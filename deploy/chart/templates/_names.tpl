@@ -1,0 +1,46 @@
+{{/* The broker's name, and the start of every other. It leaves room for "-keyvault". */}}
+{{- define "credbroker.name" -}}
+{{- $name := .Release.Name | replace "." "-" }}
+{{- if not (and (contains "credbroker" $name) (regexMatch "^[a-z]" $name)) }}{{ $name = print "credbroker-" $name }}{{ end }}
+{{- $name | trunc 54 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The templates below that take a list want the root and "broker" or "keyvault". */}}
+
+{{- define "credbroker.componentName" -}}
+{{ include "credbroker.name" (first .) }}{{ if eq (last .) "keyvault" }}-keyvault{{ end }}
+{{- end }}
+
+{{- define "credbroker.tlsSecret" -}}
+{{ get (first .).Values.tls.secrets (last .) | default (print (include "credbroker.componentName" .) "-tls") }}
+{{- end }}
+
+{{- define "credbroker.selector" -}}
+app.kubernetes.io/name: credbroker
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* An object's metadata, from a list of the root, its name, and its namespace or "". */}}
+{{- define "credbroker.metadata" -}}
+{{- $ := first . -}}
+metadata:
+  name: {{ index . 1 | quote }}
+  {{- with last . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    app.kubernetes.io/name: credbroker
+    app.kubernetes.io/instance: {{ $.Release.Name | quote }}
+    app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+    app.kubernetes.io/managed-by: {{ $.Release.Service }}
+{{- end }}
+
+{{/* A caller's name, from a list of the root, a namespace and a ServiceAccount. */}}
+{{- define "credbroker.caller" -}}
+spiffe://{{ (first .).Values.tls.trustDomain }}/ns/{{ index . 1 }}/sa/{{ last . }}
+{{- end }}
+
+{{- define "credbroker.keyvaultCaller" -}}
+{{ include "credbroker.caller" (list . .Release.Namespace (include "credbroker.componentName" (list . "keyvault"))) }}
+{{- end }}

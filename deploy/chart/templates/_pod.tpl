@@ -1,0 +1,95 @@
+{{/* What the two components' pods share. Each takes a list of the root and "broker" or "keyvault". */}}
+
+{{- define "credbroker.serviceAccount" -}}
+{{- $ := first . -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "credbroker.metadata" (list $ (include "credbroker.componentName" .) $.Release.Namespace) }}
+  {{- with (get $.Values (last .)).serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{- define "credbroker.podMetadata" -}}
+{{- $pods := (first .).Values.pods -}}
+labels: {{- merge (include "credbroker.selector" . | fromYaml) $pods.labels | toYaml | nindent 2 }}
+{{- with $pods.annotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "credbroker.pod" -}}
+{{- $ := first . -}}
+serviceAccountName: {{ include "credbroker.componentName" . }}
+# A Service named credbroker would set CREDBROKER_ variables, which are read as flags.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- with $.Values.pods.runAs }}
+  runAsUser: {{ int . }}
+  runAsGroup: {{ int . }}
+  fsGroup: {{ int . }}
+  {{- end }}
+topologySpreadConstraints:
+{{- $selector := include "credbroker.selector" . }}
+{{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+- topologyKey: {{ . }}
+  maxSkew: 1
+  whenUnsatisfiable: ScheduleAnyway
+  labelSelector:
+    matchLabels: {{- $selector | nindent 6 }}
+  # Otherwise the pods that a rollout is about to remove would count.
+  matchLabelKeys: [pod-template-hash]
+{{- end }}
+{{- range $key, $value := pick $.Values.pods "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- with $.Values.image.pullSecrets }}
+imagePullSecrets:
+{{- range . }}
+- name: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "credbroker.container" -}}
+{{- $ := first . }}
+{{- $image := $.Values.image -}}
+image: {{ $image.repository }}{{ with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default $.Chart.AppVersion }}{{ end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+resources: {{ toJson (get $.Values (last .)).resources }}
+terminationMessagePolicy: FallbackToLogsOnError
+livenessProbe:
+  httpGet: {path: /healthz, port: ops}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: ops}
+  periodSeconds: 5
+  timeoutSeconds: 5
+{{- end }}
+
+{{- define "credbroker.tlsVolume" -}}
+- name: tls
+  projected:
+    defaultMode: 288  # 0440
+    sources:
+    - secret:
+        name: {{ include "credbroker.tlsSecret" . | quote }}
+        items:
+        - {key: tls.crt, path: tls.crt}
+        - {key: tls.key, path: tls.key}
+    {{- with (first .).Values.tls.caConfigMap }}
+    - configMap:
+        name: {{ quote . }}
+        items:
+    {{- end }}
+        - {key: ca.crt, path: ca.crt}
+{{- end }}

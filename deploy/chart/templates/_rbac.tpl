@@ -1,0 +1,52 @@
+{{/*
+A role and its binding, from a dict of root, component, rules (YAML), and optionally
+a suffix for the name and a namespace. With no namespace it is a ClusterRole.
+*/}}
+{{- define "credbroker.role" }}
+{{- $account := include "credbroker.componentName" (list .root .component) }}
+{{- $name := print $account (.suffix | default "") }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := include "credbroker.metadata" (list .root $name .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ $metadata }}
+rules: {{- .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+- {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: {{ $account }}}
+{{- end }}
+
+{{/*
+A component's main roles, from a dict of root, component, and its cluster and tenant
+rules. The latter go in the ClusterRole too, or else in each watched namespace.
+*/}}
+{{- define "credbroker.roles" }}
+{{- $role := pick . "root" "component" }}
+{{- $namespaces := .root.Values.watchNamespaces }}
+{{- include "credbroker.role" (merge (dict "rules" (empty $namespaces | ternary (print .cluster .tenant) .cluster)) $role) }}
+{{- range $namespaces }}
+{{- include "credbroker.role" (merge (dict "rules" $.tenant "namespace" .) $role) }}
+{{- end }}
+{{- end }}
+
+{{/* The rules for electing a leader by the named Lease. RBAC cannot limit a create by name. */}}
+{{- define "credbroker.leaseRules" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ . }}], verbs: [get, update]}
+{{- end }}
+
+{{/* The start of a rule on the cluster-scoped AWS identities that the broker reads. */}}
+{{- define "credbroker.clusterIdentities" -}}
+apiGroups: [{{ eq .Values.broker.aws.identities "capa" | ternary "infrastructure.cluster.x-k8s.io" "credbroker.dev" }}]
+  resources: [awsclustercontrolleridentities, awsclusterroleidentities, awsclusterstaticidentities]
+{{- end }}
+
+{{- define "credbroker.resourceGroupRules" }}
+- {apiGroups: [credbroker.dev], resources: [azureresourcegroups], verbs: [get, list, watch]}
+- {apiGroups: [resources.azure.com], resources: [resourcegroups], verbs: [get, list, watch]}
+{{- end }}

@@ -1,0 +1,63 @@
+{{- define "credbroker.broker.clusterRules" }}
+{{- $broker := .Values.broker }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [credbroker.dev], resources: [callergrants], verbs: [get, list, watch]}
+- {{ include "credbroker.clusterIdentities" . }}
+  verbs: [get, list, watch]
+{{- if $broker.writeStatus }}
+- {apiGroups: [credbroker.dev], resources: [callergrants/status], verbs: [patch]}
+{{- if ne $broker.aws.identities "capa" }}
+- apiGroups: [credbroker.dev]
+  resources: [awsclustercontrolleridentities/status, awsclusterroleidentities/status, awsclusterstaticidentities/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+{{- if $broker.aws.createControllerIdentity }}
+- {apiGroups: [credbroker.dev], resources: [awsclustercontrolleridentities], verbs: [create]}
+{{- end }}
+{{- end }}
+
+{{- define "credbroker.broker.secretRules" }}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+{{- end }}
+
+{{- define "credbroker.broker.tenantRules" }}
+{{- $broker := .Values.broker }}
+{{- include "credbroker.broker.secretRules" . }}
+{{- include "credbroker.resourceGroupRules" . }}
+{{- range $broker.azure.extraOwnerKinds }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
+{{- end }}
+- {apiGroups: [credbroker.dev], resources: [awsserviceaccountidentities], verbs: [get, list, watch]}
+{{- if $broker.writeStatus }}
+- {apiGroups: [credbroker.dev], resources: [awsserviceaccountidentities/status], verbs: [patch]}
+{{- end }}
+{{- /* To RBAC no resourceNames means every name, so an empty list gets no rule. */}}
+{{- with $broker.federationServiceAccounts }}
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  {{- if not (has "*" .) }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- $broker := .Values.broker }}
+{{- $role := dict "root" . "component" "broker" }}
+{{- include "credbroker.serviceAccount" (list . "broker") }}
+{{- include "credbroker.roles" (merge (dict "cluster" (include "credbroker.broker.clusterRules" .) "tenant" (include "credbroker.broker.tenantRules" .)) $role) }}
+
+{{- if $broker.writeStatus }}
+{{- include "credbroker.role" (merge (dict "suffix" "-lease" "namespace" .Release.Namespace "rules" (include "credbroker.leaseRules" "credbroker-status")) $role) }}
+{{- end }}
+
+{{- /* The operator's own Secrets are read where no tenant is served. */}}
+{{- if .Values.watchNamespaces }}
+{{- $capa := eq $broker.aws.identities "capa" | ternary $broker.aws.secretNamespace "" }}
+{{- range list .Release.Namespace (splitList "/" $broker.azure.globalSecret | first) $capa | compact | uniq }}
+{{- if not (has . $.Values.watchNamespaces) }}
+{{- include "credbroker.role" (merge (dict "suffix" "-secrets" "namespace" . "rules" (include "credbroker.broker.secretRules" $)) $role) }}
+{{- end }}
+{{- end }}
+{{- end }}

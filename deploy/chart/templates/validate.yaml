@@ -1,0 +1,27 @@
+{{- /* What values.schema.json cannot say well: values that are wrong only together. */}}
+{{- $tls := .Values.tls }}
+{{- $issuer := $tls.certManager.issuerRef }}
+{{- $broker := .Values.broker }}
+
+{{- if and $tls.secrets.broker .Values.keyvault.enabled (not $tls.secrets.keyvault) }}
+{{- fail "tls.secrets.keyvault is required with tls.secrets.broker, unless keyvault.enabled is false" }}
+{{- end }}
+{{- if and $tls.secrets.keyvault (not $tls.secrets.broker) }}
+{{- fail "tls.secrets.broker is required with tls.secrets.keyvault" }}
+{{- end }}
+{{- if and $tls.secrets.broker (or $issuer $tls.certManager.callers) }}
+{{- fail "tls.certManager.issuerRef and tls.certManager.callers cannot be combined with tls.secrets, which turns cert-manager off" }}
+{{- end }}
+{{- if and $issuer (ne $issuer.kind "Issuer") (not $tls.certManager.issuerRestrictsNames) }}
+{{- fail (printf "tls.certManager.issuerRef: if other namespaces can use this %s, a tenant can get a certificate in any caller's name. Use an Issuer, or restrict the names and set tls.certManager.issuerRestrictsNames" $issuer.kind) }}
+{{- end }}
+
+{{- if and $broker.autoscaling.enabled (lt (int $broker.autoscaling.maxReplicas) (int $broker.replicas)) }}
+{{- fail "broker.autoscaling.maxReplicas is less than broker.replicas" }}
+{{- end }}
+{{- if and $broker.aws.createControllerIdentity (eq $broker.aws.identities "capa") }}
+{{- fail "broker.aws.createControllerIdentity cannot be combined with broker.aws.identities=capa, whose objects are never written" }}
+{{- end }}
+{{- if and $broker.identity.awsRoleARN $broker.identity.awsInstanceMetadata }}
+{{- fail "broker.identity.awsRoleARN cannot be combined with broker.identity.awsInstanceMetadata" }}
+{{- end }}

@@ -1,0 +1,138 @@
+# docs/install.md explains these. A key that is not here stops the render.
+
+image:
+  # There is no published image: push the one from `make dist`, and name it here.
+  repository: credbroker
+  tag: ""     # default: the chart's appVersion
+  digest: ""  # sha256:..., which takes the place of the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: []  # names
+
+# Serve only these namespaces, with a Role in each. Empty: the whole cluster.
+watchNamespaces: []
+
+clusterDomain: cluster.local
+
+# `helm template` prints the CRDs. Turn that off for tools that add --include-crds.
+templateCRDs: true
+
+tls:
+  # Callers are named spiffe://TRUST-DOMAIN/ns/NAMESPACE/sa/NAME.
+  trustDomain: cluster.local
+  # Your own Secrets, each with tls.crt, tls.key and ca.crt, in place of cert-manager.
+  secrets:
+    broker: ""
+    keyvault: ""
+  # A ConfigMap whose ca.crt is trusted in place of the Secrets'.
+  caConfigMap: ""
+  certManager:
+    # {kind, name, group} of your own issuer. Empty: a CA that only this namespace can use.
+    issuerRef: {}
+    # Whoever can use the issuer can be any caller. With anything but a namespaced
+    # Issuer, set this to confirm that a policy decides who may have which name.
+    issuerRestrictsNames: false
+    duration: 720h
+    # {namespace, serviceAccount} of callers to issue a certificate for, in this namespace.
+    callers: []
+
+broker:
+  replicas: 2
+  autoscaling:
+    enabled: false  # From `replicas` up.
+    maxReplicas: 6
+    targetCPUUtilizationPercentage: 70
+  # How long a replica that is stopping goes on serving, while Services and DNS drop it.
+  shutdownDelaySeconds: 5
+  maxStaleness: 15m
+  writeStatus: true
+  # The only ServiceAccounts whose tokens the broker may request. Empty: none.
+  # "*" means any, which amounts to administering every namespace that is served.
+  federationServiceAccounts: [aso-workload, aws-workload]
+  otlpEndpoint: ""
+
+  azure:
+    cloud: public
+    # {authorityHost, armEndpoint, armAudience}, which take the place of `cloud`.
+    endpoints: {}
+    globalSecret: ""  # NAMESPACE/NAME; default: aso-controller-settings in this namespace
+    # {kind, group, resource} of owners that may lie between an object and its resource group.
+    extraOwnerKinds: []
+    sharedFederation: []
+    allowPodIdentity: false
+  aws:
+    region: ""
+    identities: credbroker  # or capa
+    secretNamespace: capa-system  # where the Secrets of CAPA's static identities are
+    audiences: [sts.amazonaws.com]
+    createControllerIdentity: false
+
+  # The broker's own cloud identity. By default it has none.
+  identity:
+    # Mount a token for Entra ID, for the global credential and for sharedFederation.
+    azureWorkloadIdentity: false
+    # Assume this role by web identity, as AWSClusterControllerIdentity/default.
+    awsRoleARN: ""
+    # Let the node's role be that identity instead.
+    awsInstanceMetadata: false
+
+  logLevel: info
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  extraArgs: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  serviceAccountAnnotations: {}
+
+keyvault:
+  enabled: true
+  replicas: 1  # One works, and any others stand by.
+  clusterName: default
+  syncPeriod: 5m
+  # The reconciler's CallerGrant: Azure Resource Manager only, and never AWS.
+  grant:
+    create: true
+    allowGlobal: false
+    namespaceSelector: {}  # Empty: every namespace that is served.
+
+  logLevel: info
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  serviceAccountAnnotations: {}
+
+# For the pods of both.
+pods:
+  labels: {}
+  annotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # The user and group. Set it to null where the cluster assigns them.
+  runAs: 65532
+
+# Each list holds NetworkPolicy peers. An empty one admits nobody.
+networkPolicy:
+  enabled: true
+  # Who may reach the broker, besides the reconciler. They still need a certificate.
+  callers:
+  - namespaceSelector: {}
+  scrapers:
+  - namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: monitoring}
+  # Egress rules, for DNS, the API server and the clouds. Empty: egress is not limited.
+  egress: []
+
+# For the Prometheus operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+# ClusterRoles for people, bound to nobody.
+userRoles: true

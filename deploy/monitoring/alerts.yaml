@@ -1,0 +1,152 @@
+# Prometheus rules. Each alert names its section of docs/runbooks.md.
+# An installation is told from another by the label job.
+groups:
+- name: credbroker
+  rules:
+  - alert: CredbrokerDown
+    expr: sum by (job) (credbroker_ready) == 0 or absent(credbroker_ready)
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of the broker is ready, or none is scraped.
+      runbook: docs/runbooks.md#credbrokerdown
+
+  - alert: CredbrokerOneReplica
+    expr: sum by (job) (credbroker_ready) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Only one replica of the broker is ready.
+      runbook: docs/runbooks.md#credbrokeronereplica
+
+  # Well before --max-staleness, 15 minutes by default, turns this into an outage.
+  - alert: CredbrokerObjectsStale
+    expr: max by (job) (credbroker_staleness_seconds) > 120
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: The broker has been unable to read some objects for {{ $value | humanizeDuration }}, and sees no revocation in them.
+      runbook: docs/runbooks.md#credbrokerobjectsstale
+
+  - alert: CredbrokerAuditUnavailable
+    expr: sum by (job) (rate(credbroker_requests_total{reason="AUDIT_UNAVAILABLE"}[5m])) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: The broker withholds tokens because it cannot write its audit log.
+      runbook: docs/runbooks.md#credbrokerauditunavailable
+
+  - alert: CredbrokerInternalErrors
+    expr: sum by (job) (rate(credbroker_requests_total{reason="INTERNAL"}[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: The broker has failed requests through a fault of its own.
+      runbook: docs/runbooks.md#credbrokerinternalerrors
+
+  # The chart's are renewed with 10 days left. Lower both limits for shorter-lived ones.
+  - alert: CredbrokerCertificateExpiring
+    expr: min by (job) (credbroker_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The broker's certificate expires in less than a week.
+      runbook: docs/runbooks.md#credbrokercertificateexpiring
+
+  - alert: CredbrokerCertificateExpiring
+    expr: min by (job) (credbroker_certificate_expiry_timestamp_seconds) - time() < 86400
+    labels: {severity: critical}
+    annotations:
+      summary: The broker's certificate expires in less than a day.
+      runbook: docs/runbooks.md#credbrokercertificateexpiring
+
+  # Calls are rare while the cache is warm, so a ratio alone would fire on one failure.
+  - alert: CredbrokerCloudUnavailable
+    expr: |
+      sum by (job, cloud) (increase(credbroker_cloud_calls_total{result="unavailable"}[10m])) > 5
+      and
+        sum by (job, cloud) (rate(credbroker_cloud_calls_total{result="unavailable"}[10m]))
+      / sum by (job, cloud) (rate(credbroker_cloud_calls_total[10m])) > 0.25
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: More than a quarter of the calls to {{ $labels.cloud }} get no usable answer.
+      runbook: docs/runbooks.md#credbrokercloudunavailable
+
+  - alert: CredbrokerRefreshFailing
+    expr: sum by (job, cloud) (rate(credbroker_refresh_failures_total[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Tokens from {{ $labels.cloud }} are not being refreshed, and will run out.
+      runbook: docs/runbooks.md#credbrokerrefreshfailing
+
+  # The window outlasts a controller's longest backoff, and `for` outlasts the window.
+  - alert: CredbrokerCredentialFailing
+    expr: |
+      sum by (job, reason) (rate(credbroker_requests_total{rpc!="Explain",
+        reason=~"CLOUD_REFUSED|CREDENTIAL_INVALID|SUBSCRIPTION_MISMATCH|ACCOUNT_MISMATCH"}[20m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: A tenant's requests keep failing with {{ $labels.reason }}.
+      runbook: docs/runbooks.md#credbrokercredentialfailing
+
+  - alert: CredbrokerCallerDenied
+    expr: |
+      sum by (job, reason) (rate(credbroker_requests_total{rpc!="Explain",
+        reason=~"UNAUTHENTICATED|CALLER_NOT_GRANTED|IDENTITY_NOT_GRANTED|NAMESPACE_NOT_ALLOWED|SOURCE_NOT_ALLOWED"}[20m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: A caller keeps being denied with {{ $labels.reason }}.
+      runbook: docs/runbooks.md#credbrokercallerdenied
+
+  - alert: CredbrokerRateLimited
+    expr: sum by (job) (rate(credbroker_requests_total{reason="RATE_LIMITED"}[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A caller keeps meeting a rate limit.
+      runbook: docs/runbooks.md#credbrokerratelimited
+
+- name: credbroker-keyvault
+  rules:
+  # The reconciler is optional, so it is missed only where it has been seen.
+  - alert: CredbrokerKeyVaultReconcilerDown
+    expr: |
+      max by (job) (max_over_time(leader_election_master_status{name="credbroker-keyvault"}[1d]))
+      unless max by (job) (leader_election_master_status{name="credbroker-keyvault"}) == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: No replica of the Key Vault reconciler is working.
+      runbook: docs/runbooks.md#credbrokerkeyvaultreconcilerdown
+
+  - alert: CredbrokerKeyVaultBlocked
+    expr: sum by (job, reason) (credbroker_keyvault_objects{severity="Error"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "KeyVaults need a person: {{ $value }} with {{ $labels.reason }}."
+      runbook: docs/runbooks.md#credbrokerkeyvaultblocked
+
+  - alert: CredbrokerKeyVaultRetrying
+    expr: sum by (job, reason) (credbroker_keyvault_objects{severity="Warning"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: "KeyVaults have been retried for an hour: {{ $value }} with {{ $labels.reason }}."
+      runbook: docs/runbooks.md#credbrokerkeyvaultretrying
+
+  - alert: CredbrokerKeyVaultRecovered
+    expr: sum by (job) (rate(credbroker_keyvault_operations_total{operation="recover",result="ok"}[1h])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A deleted vault was recovered, without its role assignments.
+      runbook: docs/runbooks.md#credbrokerkeyvaultrecovered
+
+  - alert: CredbrokerKeyVaultAbandoned
+    expr: sum by (job) (rate(credbroker_keyvault_abandoned_total[1h])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A KeyVault was deleted, but its vault was left in Azure.
+      runbook: docs/runbooks.md#credbrokerkeyvaultabandoned
