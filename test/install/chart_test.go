@@ -1,0 +1,157 @@
+package install_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+func everyOption(t *testing.T) string { return readFile(t, "testdata/every-option.yaml") }
+
+func TestTwoRendersAreIdentical(t *testing.T) {
+	for _, values := range []string{"", everyOption(t)} {
+		if diff := cmp.Diff(render(t, values), render(t, values)); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestWithNoValuesBothDeploymentsUseACAThatOnlyTheirNamespaceCanReach(t *testing.T) {
+	rendered := render(t, "")
+	deployments := typed[appsv1.Deployment](t, rendered, "Deployment")
+	if len(deployments) != 2 || *deployments["credbroker"].Spec.Replicas != 2 || deployments["credbroker-keyvault"] == nil {
+		t.Errorf("the Deployments are %v", deployments)
+	}
+	issuers := typed[struct{}](t, rendered, "Issuer")
+	certificates := typed[certificate](t, rendered, "Certificate")
+	if len(certificates) != 3 {
+		t.Errorf("want the CA's, the broker's and the reconciler's certificates, got %v", certificates)
+	}
+	for name, c := range certificates {
+		if issuer := c.Spec.IssuerRef; issuer.Kind != "Issuer" || issuers[issuer.Name] == nil {
+			t.Errorf("%s is signed by %v, which is not one of the chart's Issuers", name, issuer)
+		}
+	}
+}
+
+func TestYourOwnSecretsNeedNoCertManager(t *testing.T) {
+	rendered := render(t, "{tls: {secrets: {broker: mine}}, keyvault: {enabled: false}}")
+	for _, kind := range []string{"Certificate", "Issuer", "CallerGrant"} {
+		if objects := rendered.ofKind(t, kind); len(objects) > 0 {
+			t.Errorf("rendered %v", objects)
+		}
+	}
+}
+
+func TestTheReconcilerIsGrantedOnlyTenantsARMTokens(t *testing.T) {
+	for values, namespaces := range map[string]v1alpha1.GrantedNamespaces{
+		"":                        {All: true},
+		"watchNamespaces: [a, b]": {List: []string{"a", "b"}},
+	} {
+		want := v1alpha1.CallerGrantSpec{
+			Callers:    []string{"spiffe://cluster.local/ns/credbroker-system/sa/credbroker-keyvault"},
+			Namespaces: namespaces, Azure: &v1alpha1.AzureGrant{},
+		}
+		got := typed[v1alpha1.CallerGrant](t, render(t, values), "CallerGrant")["credbroker-keyvault"]
+		if diff := cmp.Diff(want, got.Spec); diff != "" {
+			t.Errorf("with %q: %s", values, diff)
+		}
+	}
+}
+
+func TestAnEmptyListOfPeersAdmitsNobody(t *testing.T) {
+	policies := typed[networkingv1.NetworkPolicy](t, render(t, "networkPolicy: {callers: [], scrapers: []}"), "NetworkPolicy")
+	if rules := policies["credbroker-keyvault"].Spec.Ingress; len(rules) > 0 {
+		t.Errorf("the reconciler admits %v", rules)
+	}
+	reconciler := networkingv1.NetworkPolicyPeer{PodSelector: &policies["credbroker-keyvault"].Spec.PodSelector}
+	if rules := policies["credbroker"].Spec.Ingress; len(rules) != 1 || !cmp.Equal(rules[0].From, []networkingv1.NetworkPolicyPeer{reconciler}) {
+		t.Errorf("the broker admits %v, want only the reconciler", rules)
+	}
+}
+
+func TestAPodsGraceOutlastsTheDelayAndTheDrain(t *testing.T) {
+	pod := typed[appsv1.Deployment](t, render(t, "broker: {shutdownDelaySeconds: 60}"), "Deployment")["credbroker"].Spec.Template.Spec
+	grace := time.Duration(*pod.TerminationGracePeriodSeconds) * time.Second
+	if args := pod.Containers[0].Args; !slices.Contains(args, "--shutdown-delay=60s") || grace <= time.Minute+15*time.Second {
+		t.Errorf("a grace of %v for %q", grace, args)
+	}
+}
+
+func TestHelmTemplatePrintsTheGeneratedCRDs(t *testing.T) {
+	expectCRDs(t, render(t, ""))
+	if crds := render(t, "templateCRDs: false").ofKind(t, "CustomResourceDefinition"); len(crds) > 0 {
+		t.Errorf("templateCRDs: false left %d", len(crds))
+	}
+}
+
+func generatedCRDs(t *testing.T) (all manifests) {
+	t.Helper()
+	paths, err := filepath.Glob(testenv.Path("deploy", "crds", "*.yaml"))
+	must(t, err)
+	for _, path := range paths {
+		all += manifests(readFile(t, path))
+	}
+	return all
+}
+
+func expectCRDs(t *testing.T, rendered manifests) {
+	t.Helper()
+	const kind = "CustomResourceDefinition"
+	want := generatedCRDs(t).ofKind(t, kind)
+	if diff := cmp.Diff(want, rendered.ofKind(t, kind)); diff != "" || len(want) == 0 {
+		t.Errorf("want the %d CRDs of deploy/crds: %s", len(want), diff)
+	}
+}
+
+func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
+	cases := map[string]string{
+		"watchNamespace: [a]":        "watchNamespace",
+		"watchNamespaces: a":         "watchNamespaces",
+		"watchNamespaces: [a, a]":    "watchNamespaces",
+		`watchNamespaces: [""]`:      "watchNamespaces",
+		`watchNamespaces: ["a,b"]`:   "watchNamespaces",
+		"watchNamespaces: null":      "watchNamespaces",
+		"image: {repository: 'a:1'}": "repository",
+		"pods: {runAs: 0}":           "runAs",
+
+		"broker: {replicaCount: 3}":                                         "replicaCount",
+		"broker: {replicas: 0}":                                             "replicas",
+		"broker: {maxStaleness: 15}":                                        "maxStaleness",
+		"broker: {logLevel: loud}":                                          "logLevel",
+		"broker: {resources: {limits: {memory: 1GB}}}":                      "memory",
+		"broker: {autoscaling: {enabled: true, maxReplicas: 1}}":            "maxReplicas",
+		"broker: {azure: {cloud: mars}}":                                    "cloud",
+		"broker: {azure: {endpoints: {authorityHost: 'https://a.test'}}}":   "armEndpoint",
+		"broker: {aws: {identities: capa, createControllerIdentity: true}}": "createControllerIdentity",
+		"broker: {identity: {awsRoleARN: broker}}":                          "awsRoleARN",
+
+		"keyvault: {enabled: 'false'}":                                    "enabled",
+		"keyvault: {grant: {namespaceSelector: {matchLabel: {a: b}}}}":    "matchLabel",
+		"tls: {secrets: {broker: mine}}":                                  "tls.secrets.keyvault",
+		"tls: {secrets: {keyvault: mine}}":                                "tls.secrets.broker",
+		"tls: {certManager: {issuerRef: {name: a}}}":                      "kind",
+		"tls: {certManager: {issuerRef: {kind: ClusterIssuer, name: a}}}": "issuerRestrictsNames",
+	}
+	helm := testenv.Program(t, "helm")
+	for _, values := range slices.Sorted(maps.Keys(cases)) {
+		t.Run(cases[values], func(t *testing.T) {
+			t.Parallel()
+			stdout, stderr, code := testenv.Run(t, helmEnv(t, os.DevNull), helm, "template", chart, "--values="+tempFile(t, values))
+			if code == 0 || stdout != "" {
+				t.Fatalf("%s was rendered", values)
+			}
+			must(t, mentions(stderr, cases[values]))
+		})
+	}
+}

@@ -1,0 +1,120 @@
+// Package install_test checks what is shipped in deploy/: the chart, the sidecars,
+// the alerts and the release. Helm, promtool, the API server and the binary are
+// real. The kubelet, cert-manager and the clouds are stood in for.
+package install_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
+)
+
+func TestMain(m *testing.M) { kubetest.Main(m) }
+
+var chart = testenv.Path("deploy", "chart")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// run returns the output of a program that must succeed.
+func run(t *testing.T, env []string, program string, args ...string) string {
+	t.Helper()
+	stdout, _, code := testenv.Run(t, env, program, args...)
+	if code != 0 {
+		t.Fatalf("%s ended with code %d:\n%s", program, code, stdout)
+	}
+	return stdout
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return string(content)
+}
+
+func tempFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// get returns the body of a page that answers 200.
+func get(url string, header http.Header) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	request.Header = header
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s answers %s: %s", url, reply.Status, body)
+	}
+	return string(body), err
+}
+
+func mentions(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("%q is not in: %s", part, text)
+		}
+	}
+	return nil
+}
+
+// helmEnv keeps Helm away from the user's own settings and clusters.
+func helmEnv(t *testing.T, kubeconfig string) []string {
+	home := t.TempDir()
+	return []string{"KUBECONFIG=" + kubeconfig, "HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home}
+}
+
+// manifests are YAML documents.
+type manifests string
+
+// render renders the chart as the release credbroker in credbroker-system.
+func render(t *testing.T, values string) manifests {
+	t.Helper()
+	return manifests(run(t, helmEnv(t, os.DevNull), testenv.Program(t, "helm"),
+		"template", "credbroker", chart, "--namespace=credbroker-system", "--values="+tempFile(t, values)))
+}
+
+func (m manifests) ofKind(t *testing.T, kind string) (objects []*unstructured.Unstructured) {
+	t.Helper()
+	for _, object := range kubetest.Decode(t, string(m)) {
+		if object.GetKind() == kind {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// typed returns the objects of a kind by name.
+func typed[T any](t *testing.T, m manifests, kind string) map[string]*T {
+	t.Helper()
+	objects := map[string]*T{}
+	for _, object := range m.ofKind(t, kind) {
+		objects[object.GetName()] = new(T)
+		must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, objects[object.GetName()]))
+	}
+	return objects
+}

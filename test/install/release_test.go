@@ -1,0 +1,151 @@
+package install_test
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"crypto/sha256"
+	"crypto/x509"
+	"debug/elf"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/credbroker/credbroker/internal/testenv"
+)
+
+const module = "github.com/credbroker/credbroker"
+
+// build runs a command that may compile everything, so it has only the test's own deadline.
+func build(t *testing.T, env []string, program string, args ...string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("a static build takes minutes on a cold cache")
+	}
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir, cmd.Env = t.TempDir(), testenv.Environ(env...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, output)
+	}
+}
+
+// expectDevToWork runs a binary's dev in an empty folder, and pastes the first
+// commands that it prints.
+func expectDevToWork(t *testing.T, binary, version string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	must(t, mentions(run(t, nil, binary, "--version"), version))
+	dev := testenv.Start(t, nil, binary, "dev")
+	dev.Await(t, "# Ready")
+	script := dev.Await(t, `(?m)^export .*`)[0] + "\n" + dev.Await(t, `(?m)^credbroker token .*--azure.*`)[0] + "\n" + dev.Await(t, `(?m)^credbroker token .*--aws.*`)[0]
+	must(t, mentions(run(t, nil, testenv.Program(t, "bash"), "-ec", script), "Secret/team-a/", "AWSClusterRoleIdentity/prod"))
+}
+
+func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
+	helm, dist := testenv.Program(t, "helm"), t.TempDir()
+	build(t, nil, testenv.Program(t, "make"), "-C", testenv.Path(), "--assume-old=tools", "dist",
+		"VERSION=v1.2.3", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
+	binary := filepath.Join(dist, "credbroker_1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH)
+
+	sums := readFile(t, filepath.Join(dist, "SHA256SUMS"))
+	files, err := filepath.Glob(filepath.Join(dist, "credbroker*"))
+	must(t, err)
+	for _, file := range files {
+		must(t, mentions(sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file))))
+	}
+
+	rendered := manifests(run(t, helmEnv(t, os.DevNull), helm, "template", "credbroker", filepath.Join(dist, "credbroker-1.2.3.tgz")))
+	expectCRDs(t, rendered)
+	if runtime.GOOS == "linux" {
+		image := typed[appsv1.Deployment](t, rendered, "Deployment")["credbroker"].Spec.Template.Spec.Containers[0].Image
+		expectImage(t, binary+".image.tar", image, readFile(t, binary))
+	}
+	expectDevToWork(t, binary, "v1.2.3")
+}
+
+func expectImage(t *testing.T, path, name, binary string) {
+	t.Helper()
+	archive := untar(t, strings.NewReader(readFile(t, path)))
+	var index []struct {
+		Config           string
+		RepoTags, Layers []string
+	}
+	must(t, json.Unmarshal([]byte(archive["manifest.json"]), &index))
+	var image struct {
+		OS, Architecture string
+		Config           struct {
+			User       string
+			Entrypoint []string
+		}
+	}
+	must(t, json.Unmarshal([]byte(archive[index[0].Config]), &image))
+	if index[0].RepoTags[0] != name || image.OS != "linux" || image.Architecture != runtime.GOARCH || image.Config.User != "65532:65532" {
+		t.Errorf("the image is %+v %+v, want %s for this machine, not as root", index, image, name)
+	}
+
+	layer, err := gzip.NewReader(strings.NewReader(archive[index[0].Layers[0]]))
+	must(t, err)
+	files := untar(t, layer)
+	if files[strings.TrimPrefix(image.Config.Entrypoint[0], "/")] != binary {
+		t.Error("the entry point is not the release's binary")
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM([]byte(files["etc/ssl/certs/ca-certificates.crt"])) {
+		t.Error("the image trusts no CA, so it could reach no cloud")
+	}
+	executable, err := elf.NewFile(strings.NewReader(binary))
+	must(t, err)
+	if executable.Section(".interp") != nil {
+		t.Error("the binary is not static")
+	}
+}
+
+func untar(t *testing.T, r io.Reader) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		}
+		must(t, err)
+		content, err := io.ReadAll(archive)
+		must(t, err)
+		files[header.Name] = string(content)
+	}
+}
+
+func TestMakeDistNamesABadVersion(t *testing.T) {
+	_, stderr, code := testenv.Run(t, nil, testenv.Program(t, "make"), "-C", testenv.Path(), "--assume-old=tools", "dist", "VERSION=latest", "DIST="+t.TempDir())
+	if err := mentions(stderr, `VERSION: "latest"`); err != nil || code == 0 {
+		t.Errorf("make ended with code %d: %v", code, err)
+	}
+}
+
+// The module's URL leads to a local repository of this checkout's files, and the
+// module cache is the only proxy, so nothing leaves the machine.
+func TestGoInstallFromAGitURLGivesABinaryThatRunsDev(t *testing.T) {
+	git, repository, gopath := testenv.Program(t, "git"), t.TempDir(), t.TempDir()
+	gitEnv := []string{"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + tempFile(t, fmt.Sprintf(
+		"[user]\nname = test\nemail = test@example.test\n[url %q]\ninsteadOf = https://%s\n", "file://"+repository, module))}
+	run(t, gitEnv, git, "init", "--bare", repository)
+	for _, command := range []string{"add --all", "commit --quiet --message=release", "tag v0.9.9"} {
+		run(t, gitEnv, git, append([]string{"-C", testenv.Path(), "--git-dir=" + repository, "--work-tree=."}, strings.Fields(command)...)...)
+	}
+
+	cache := strings.TrimSpace(run(t, nil, "go", "env", "GOMODCACHE"))
+	build(t, append(gitEnv,
+		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY="+module, "GOSUMDB=off",
+		"GOMODCACHE="+filepath.Join(gopath, "mod"), "GOBIN="+filepath.Join(gopath, "bin"),
+		// As in make dist, so that the two share compiled packages.
+		"CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw",
+	), "go", "install", module+"/cmd/credbroker@v0.9.9")
+	expectDevToWork(t, filepath.Join(gopath, "bin", "credbroker"), "v0.9.9")
+}

@@ -1,0 +1,260 @@
+package install_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/mtls"
+	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
+)
+
+const armAudience = "https://management.core.windows.net/"
+
+// A world is a cluster, and simulated clouds that trust its ServiceAccounts' tokens.
+type world struct {
+	*kubetest.Cluster
+	t          *testing.T
+	kubeconfig string // the administrator's
+	issuer     string
+
+	cloud     *cloudsim.Cloud
+	endpoints *cloudsim.Endpoints
+	cloudEnv  []string
+
+	// services maps NAME.NAMESPACE.svc:PORT to the address of a running pod.
+	services map[string]string
+}
+
+func newWorld(t *testing.T, cluster *kubetest.Cluster) *world {
+	t.Helper()
+	w := &world{Cluster: cluster, t: t, kubeconfig: kubetest.Kubeconfig(t, cluster.Config), cloud: cloudsim.New(), services: map[string]string{}}
+	cluster.InstallCRDs(t, "testdata/crds.yaml")
+	var jwks []byte
+	w.issuer, jwks = cluster.Issuer(t)
+	must(t, w.cloud.TrustIssuer(w.issuer, jwks))
+	var err error
+	w.endpoints, err = w.cloud.Listen()
+	must(t, err)
+	t.Cleanup(w.endpoints.Close)
+	w.cloudEnv = w.endpoints.Env(tempFile(t, string(w.endpoints.CAPEM)))
+	return w
+}
+
+func (w *world) apply(format string, args ...any) {
+	w.t.Helper()
+	w.Apply(w.t, fmt.Sprintf(format, args...))
+}
+
+// restricted creates namespaces under the restricted Pod Security level.
+func (w *world) restricted(namespaces ...string) {
+	w.t.Helper()
+	for _, name := range namespaces {
+		w.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: %q,
+  labels: {pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}}}`, name)
+	}
+}
+
+func (w *world) helm(args ...string) string {
+	w.t.Helper()
+	return run(w.t, helmEnv(w.t, w.kubeconfig), testenv.Program(w.t, "helm"), args...)
+}
+
+// kubectlApply fails on any warning, such as Pod Security's, and on any unknown field.
+func (w *world) kubectlApply(m manifests, flags ...string) error {
+	w.t.Helper()
+	_, stderr, code := testenv.Run(w.t, nil, testenv.Program(w.t, "kubectl"), append(flags, "apply", "--server-side", "--force-conflicts",
+		"--warnings-as-errors", "--validate=strict", "--filename="+tempFile(w.t, string(m)), "--kubeconfig="+w.kubeconfig, "--cache-dir=")...)
+	if code != 0 {
+		return errors.New(stderr)
+	}
+	return nil
+}
+
+func (w *world) cloudValues() string {
+	return fmt.Sprintf("broker: {azure: {endpoints: {authorityHost: %q, armEndpoint: %q, armAudience: %q}}}",
+		w.endpoints.EntraURL, w.endpoints.ARMURL, armAudience)
+}
+
+// install installs the chart on the simulated clouds, until the test ends, and
+// returns what it applied.
+func (w *world) install(release, namespace string, values ...string) manifests {
+	w.t.Helper()
+	args := []string{"install", release, chart, "--namespace=" + namespace}
+	for _, content := range append(values, w.cloudValues()) {
+		args = append(args, "--values="+tempFile(w.t, content))
+	}
+	w.helm(args...)
+	w.t.Cleanup(func() { w.helm("uninstall", release, "--namespace="+namespace) })
+	return manifests(w.helm("get", "manifest", release, "--namespace="+namespace))
+}
+
+func (w *world) secret(namespace, name string) map[string]string {
+	w.t.Helper()
+	secret, err := w.Clientset.CoreV1().Secrets(namespace).Get(w.t.Context(), name, metav1.GetOptions{})
+	must(w.t, err)
+	data := map[string]string{}
+	for key, value := range secret.Data {
+		data[key] = string(value)
+	}
+	return data
+}
+
+func (w *world) setSecret(namespace, name string, data map[string]string) {
+	w.t.Helper()
+	manifest, err := json.Marshal(corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, StringData: data,
+	})
+	must(w.t, err)
+	w.apply("%s", manifest)
+}
+
+// certificate is the part of cert-manager's Certificate that decides what it issues.
+type certificate struct {
+	Spec struct {
+		SecretName string   `json:"secretName"`
+		IsCA       bool     `json:"isCA"`
+		DNSNames   []string `json:"dnsNames"`
+		URIs       []string `json:"uris"`
+		Usages     []string `json:"usages"`
+		IssuerRef  struct {
+			Kind string `json:"kind"`
+			Name string `json:"name"`
+		} `json:"issuerRef"`
+	} `json:"spec"`
+}
+
+// issueCertificates writes the Secrets that cert-manager would.
+func (w *world) issueCertificates(namespace string, m manifests) {
+	t := w.t
+	t.Helper()
+	ca, err := mtls.NewCA("test", time.Hour)
+	must(t, err)
+	dir := t.TempDir()
+	must(t, mtls.WriteBundle(filepath.Join(dir, "ca.crt"), ca.Certificate))
+	for name, c := range typed[certificate](t, m, "Certificate") {
+		issue := ca.IssueClient
+		if c.Spec.IsCA {
+			continue
+		} else if slices.Contains(c.Spec.Usages, "server auth") {
+			issue = ca.IssueServer
+		}
+		pair, err := issue(time.Hour, slices.Concat(c.Spec.DNSNames, c.Spec.URIs)...)
+		must(t, err)
+		must(t, pair.Write(filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key")))
+		w.setSecret(namespace, c.Spec.SecretName, keyPair(t, dir, name))
+	}
+}
+
+// keyPair returns the data of a Secret for NAME.crt and NAME.key in dir.
+func keyPair(t *testing.T, dir, name string) map[string]string {
+	t.Helper()
+	return map[string]string{
+		"tls.crt": readFile(t, filepath.Join(dir, name+".crt")),
+		"tls.key": readFile(t, filepath.Join(dir, name+".key")),
+		"ca.crt":  readFile(t, filepath.Join(dir, "ca.crt")),
+	}
+}
+
+func (w *world) trusting(namespace, serviceAccount string) []cloudsim.Federation {
+	return []cloudsim.Federation{{Issuer: w.issuer, Subject: cloudsim.Subject(namespace, serviceAccount)}}
+}
+
+// azureApp registers an app that trusts a ServiceAccount, and returns the keys of its Secret.
+func (w *world) azureApp(namespace, serviceAccount string) map[string]string {
+	app := cloudsim.App{
+		TenantID: uuid.NewString(), ClientID: uuid.NewString(), Subscriptions: []string{uuid.NewString()},
+		Federations: w.trusting(namespace, serviceAccount),
+	}
+	w.cloud.Entra.SetApp(app)
+	w.cloud.ARM.AddGroup(app.Subscriptions[0], "rg")
+	return map[string]string{"AZURE_SUBSCRIPTION_ID": app.Subscriptions[0], "AZURE_TENANT_ID": app.TenantID, "AZURE_CLIENT_ID": app.ClientID}
+}
+
+// A tenant is a namespace with a federated identity in each cloud.
+type tenant struct{ namespace, clientID, roleARN string }
+
+func (w *world) addTenant(namespace string) tenant {
+	w.t.Helper()
+	w.restricted(namespace)
+	credential := w.azureApp(namespace, "aso-workload")
+	w.setSecret(namespace, "aso-credential", credential)
+	n := tenant{namespace, credential["AZURE_CLIENT_ID"], "arn:aws:iam::222222222222:role/" + namespace}
+	w.cloud.STS.SetRole(cloudsim.Role{ARN: n.roleARN, Federations: w.trusting(namespace, "aws-workload")})
+	w.apply(`
+{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %[1]s, name: aso-workload}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %[1]s, name: aws-workload}}
+---
+{apiVersion: credbroker.dev/v1alpha1, kind: AWSServiceAccountIdentity, metadata: {namespace: %[1]s, name: aws-workload}, spec: {roleARN: %[2]q}}
+---
+{apiVersion: credbroker.dev/v1alpha1, kind: AzureResourceGroup, metadata: {namespace: %[1]s, name: group}, spec: {azureName: rg}}`, namespace, n.roleARN)
+	return n
+}
+
+// holder asks the clouds whose token it is: a client ID or a role's ARN.
+func (w *world) holder(accessTokenOrKeyID string) string {
+	if token, ok := w.cloud.Entra.Lookup(accessTokenOrKeyID); ok {
+		return token.ClientID
+	}
+	principal, _ := w.cloud.STS.Lookup(accessTokenOrKeyID)
+	return principal.RoleARN
+}
+
+// tokenReply is what `credbroker token -o json` prints.
+type tokenReply struct {
+	Token struct {
+		Azure struct {
+			AccessToken string `json:"access_token"`
+		}
+		AWS struct {
+			AccessKeyID     string `json:"access_key_id"`
+			SecretAccessKey string `json:"secret_access_key"`
+			SessionToken    string `json:"session_token"`
+		}
+	}
+}
+
+func token(t *testing.T, env []string, target string) (reply tokenReply, err error) {
+	t.Helper()
+	stdout, stderr, code := testenv.Run(t, env, testenv.Binary(t), strings.Fields("token --output=json "+target)...)
+	if code != 0 {
+		return reply, errors.New(stderr)
+	}
+	return reply, json.Unmarshal([]byte(stdout), &reply)
+}
+
+// connection returns the variables that connect the commands to the running broker
+// behind a Service's host name, with the data of a caller's Secret.
+func (w *world) connection(host string, keyPair map[string]string) []string {
+	return []string{
+		"CREDBROKER_BROKER=" + w.services[host+":8443"],
+		"CREDBROKER_SERVER_NAME=" + host,
+		"CREDBROKER_CA=" + tempFile(w.t, keyPair["ca.crt"]),
+		"CREDBROKER_CERT=" + tempFile(w.t, keyPair["tls.crt"]),
+		"CREDBROKER_KEY=" + tempFile(w.t, keyPair["tls.key"]),
+	}
+}
+
+// awaitToken waits until `credbroker token` gets a token of holder for the target.
+func (w *world) awaitToken(env []string, target, holder string) {
+	w.t.Helper()
+	testenv.Eventually(w.t, func() error {
+		reply, err := token(w.t, env, target)
+		if got := w.holder(reply.Token.Azure.AccessToken + reply.Token.AWS.AccessKeyID); err == nil && got != holder {
+			w.t.Fatalf("%s got a token of %q, want one of %s", target, got, holder)
+		}
+		return err
+	})
+}
