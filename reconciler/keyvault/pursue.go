@@ -20,8 +20,7 @@ import (
 // purgePatience is how long a purge may take before it is asked for again.
 const purgePatience = 15 * time.Minute
 
-// pursue reads Azure, and takes steps until decide says to rest. It waits for
-// nothing slow: that is for a later reconcile.
+// pursue works on the vault if it is this object's turn, and otherwise says when to come back.
 func (p *pass) pursue(ctx context.Context, grant *kit.Azure, id vaultID) (outcome, error) {
 	if wait := time.Until(p.notBefore); wait > 0 {
 		return outcome{after: wait}, nil
@@ -45,6 +44,12 @@ func (p *pass) pursue(ctx context.Context, grant *kit.Azure, id vaultID) (outcom
 	if err != nil {
 		return outcome{}, err
 	}
+	return p.takeSteps(ctx, az, g)
+}
+
+// takeSteps reads Azure, and acts until decide says to rest. It waits for nothing
+// slow: that is for a later reconcile.
+func (p *pass) takeSteps(ctx context.Context, az azure, g goal) (outcome, error) {
 	v, err := p.look(ctx, az, g, view{})
 	failures := map[action]error{} // Each action is tried once, which also ends the loop.
 	for err == nil {
@@ -59,9 +64,10 @@ func (p *pass) pursue(ctx context.Context, grant *kit.Azure, id vaultID) (outcom
 			return outcome{}, cmp.Or(failure, errOvertaken)
 		}
 		v, err = p.take(ctx, az, g, next, v)
-		if failures[next.action] = err; next.action == actRecover && err == nil {
+		failures[next.action] = err
+		if next.action == actRecover && err == nil {
 			// The reply may echo the request, whose settings a recovery ignores.
-			return outcome{ready: reconciling.because("Azure is recovering vault %s.", id.name)}, nil
+			return outcome{ready: reconciling.because("Azure is recovering vault %s.", g.id.name)}, nil
 		}
 		if failure, ok := errors.AsType[*azureError](err); ok && failure.worldChanged() {
 			v.nameTaken = v.nameTaken || next.action == actCreate
