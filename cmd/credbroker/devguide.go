@@ -28,7 +28,7 @@ export PATH={{quote .Bin}}:"$PATH" CREDBROKER_BROKER={{.Address}} CREDBROKER_CA=
 
 # An Azure token from each level: resource, resource group, namespace, global.
 credbroker token --namespace team-a --azure --credential-from billing
-credbroker token --namespace team-a --azure --owner credbroker.dev/v1alpha1/AzureResourceGroup/analytics
+credbroker token --namespace team-a --azure --owner AzureResourceGroup/analytics
 credbroker token --namespace team-a --azure
 credbroker token --namespace team-b --azure
 
