@@ -9,7 +9,7 @@ GO_TOOL := go tool -modfile=tools/go.mod
 GENERATED := api deploy/crds client/python/src/credbroker/v1
 FUZZTIME ?= 30s
 
-.PHONY: build test test-go test-python tools lint generate generate-kube check-generated fuzz
+.PHONY: build test test-go test-python tools lint generate generate-kube check-generated fuzz bench
 
 build: ## Build bin/credbroker
 	go build -o bin/credbroker ./cmd/credbroker
@@ -56,5 +56,16 @@ check-generated: ## Fail if a generated file, or go.mod, is out of date
 fuzz: ## Fuzz each parser for FUZZTIME
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=: read -r file func; do \
 		go test -run '^$$' -fuzz "^$${func#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
+
+# Vault is the peer to compare with. Nothing else needs it, so it has its own folder.
+VAULT_DIR := $(dir $(TOOLS_DIR))vault-2
+BENCH ?= .
+
+bench: tools ## Measure what docs/performance.md reports, in about ten minutes
+	@[ -x '$(VAULT_DIR)/bin/vault' ] || ! command -v micromamba >/dev/null || \
+		micromamba create -y -q -p '$(VAULT_DIR)' --override-channels -c conda-forge vault=2
+	PATH="$$PATH:$(VAULT_DIR)/bin" go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m -p 1 ./test/bench ./test/keyvault
+	go test -run '^$$' -bench '$(BENCH)' -p 1 ./resolver ./server/internal/...
+	go test -count=1 -v -run 'ColdStart|OverADay' ./server -day-roles 2000
 
 -include deploy/dist.mk

@@ -59,6 +59,13 @@ type Request struct {
 	Admit func() error
 }
 
+func (r *Request) admit() error {
+	if r.Admit == nil {
+		return nil
+	}
+	return r.Admit()
+}
+
 // Freshness is how a caller can force a fetch.
 type Freshness struct {
 	MinValidity         time.Duration
@@ -157,8 +164,17 @@ func (c *Cache) lookUp(req *Request) (_ Result, _ *flight, mine bool, _ error) {
 	if c.ctx.Err() != nil {
 		return Result{}, nil, false, errClosed
 	}
-	now := time.Now()
-	e := c.use(req, now)
+	now, e := time.Now(), c.entries[req.Key]
+	if e == nil {
+		// Before there is an entry, or a flood that is turned away would still evict others.
+		if err := req.admit(); err != nil {
+			return Result{}, nil, false, err
+		}
+		e = c.add(req.Key)
+		c.use(e, req, now)
+		return Result{}, c.start(e, Attempt{Forced: req.Claims != "", Claims: req.Claims}), true, nil
+	}
+	c.use(e, req, now)
 	held := e.token.usable(now)
 	forced := req.Claims != "" || held && (req.RejectedFingerprint == e.token.fingerprint || !e.token.outlasts(now, req.MinValidity))
 	mayForce := now.Sub(e.forcedAt) >= forceInterval
@@ -180,28 +196,25 @@ func (c *Cache) lookUp(req *Request) (_ Result, _ *flight, mine bool, _ error) {
 		return Result{}, nil, false, refusal.New(brokerv1.ReasonRateLimited, "",
 			"options.azure.claims can force a new token only once in %v: try again", forceInterval).After(e.forcedAt.Add(forceInterval).Sub(now))
 	}
-	if req.Admit != nil {
-		if err := req.Admit(); err != nil {
-			return Result{}, nil, false, err
-		}
+	if err := req.admit(); err != nil {
+		return Result{}, nil, false, err
 	}
 	return Result{}, c.start(e, Attempt{Forced: forced, Claims: req.Claims}), true, nil
 }
 
 var errClosed = refusal.New(brokerv1.ReasonShuttingDown, "", "the broker is shutting down: try another replica")
 
-// use returns the entry for a request, new if need be, and marks it as used.
-func (c *Cache) use(req *Request, now time.Time) *entry {
-	e := c.entries[req.Key]
-	if e == nil {
-		c.makeRoom()
-		e = &entry{key: req.Key, changed: make(chan struct{})}
-		e.place, e.timer = c.recency.PushFront(e), time.AfterFunc(inUseWindow, func() { c.tend(e) })
-		c.entries[req.Key] = e
-	}
+func (c *Cache) add(key plan.Key) *entry {
+	c.makeRoom()
+	e := &entry{key: key, changed: make(chan struct{})}
+	e.place, e.timer = c.recency.PushFront(e), time.AfterFunc(inUseWindow, func() { c.tend(e) })
+	c.entries[key] = e
+	return e
+}
+
+func (c *Cache) use(e *entry, req *Request, now time.Time) {
 	c.recency.MoveToFront(e.place)
 	e.fetch, e.usedAt, e.usedSinceFetch = req.Fetch, now, true
-	return e
 }
 
 // makeRoom spares entries that are being fetched, or a second fetch could start.

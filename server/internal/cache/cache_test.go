@@ -294,6 +294,18 @@ func TestTheLeastRecentlyUsedEntryMakesRoom(t *testing.T) {
 	})
 }
 
+func TestRequestsThatAreTurnedAwayEvictNothing(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		c.mustGet(Freshness{})
+		for key := range byte(10) {
+			_, _ = c.Get(t.Context(), &Request{Key: plan.Key{key + 1}, Fetch: c.fetch, Admit: func() error { return denial }})
+		}
+		if got := c.mustGet(Freshness{}); got.Outcome != Hit || c.Len() != 1 {
+			t.Errorf("got a %s, with %d entries", got.Outcome, c.Len())
+		}
+	})
+}
+
 func BenchmarkHit(b *testing.B) {
 	c := New(10)
 	defer c.Close()

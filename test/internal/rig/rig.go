@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -164,8 +165,14 @@ func (r *Rig) path(elem ...string) string { return filepath.Join(r.dir, filepath
 // it is ready.
 func (r *Rig) Serve(t testing.TB, address string, env ...string) *testenv.Process {
 	t.Helper()
-	process := testenv.Start(t, append(r.Endpoints.Env(r.path("cloud-ca.crt")), env...), testenv.Binary(t), "serve",
-		"--manifests", r.path("manifests"), "--listen", address, "--ops-listen", "127.0.0.1:0",
+	return r.ServeFrom(t, address, "CREDBROKER_MANIFESTS="+r.path("manifests"), env...)
+}
+
+// ServeFrom is Serve with other objects. source is the variable that says where.
+func (r *Rig) ServeFrom(t testing.TB, address, source string, env ...string) *testenv.Process {
+	t.Helper()
+	process := testenv.Start(t, slices.Concat(r.Endpoints.Env(r.path("cloud-ca.crt")), env, []string{source}), testenv.Binary(t), "serve",
+		"--listen", address, "--ops-listen", "127.0.0.1:0",
 		"--tls-cert", r.Server.Cert, "--tls-key", r.Server.Key, "--client-ca", r.Server.CA,
 		"--azure-authority-host", r.Endpoints.EntraURL, "--azure-arm-endpoint", r.Endpoints.ARMURL,
 		"--azure-arm-audience", "https://management.core.windows.net/", "--aws-region", "us-east-1")
