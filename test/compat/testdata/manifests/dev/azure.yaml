@@ -1,0 +1,58 @@
+# One credential for each of Azure's four levels. The simulated Entra learns each
+# client ID as it first appears here, so a new one works, and a changed secret is
+# refused.
+
+# 1. A resource names this one, with credential-from.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: billing
+  namespace: team-a
+stringData:
+  AZURE_SUBSCRIPTION_ID: 10000000-0000-0000-0000-000000000001
+  AZURE_TENANT_ID: 70000000-0000-0000-0000-000000000000
+  AZURE_CLIENT_ID: c0000000-0000-0000-0000-000000000001
+  AZURE_CLIENT_SECRET: simulated-billing-secret
+---
+# 2. A resource group names this one, for all that it owns.
+apiVersion: credbroker.dev/v1alpha1
+kind: AzureResourceGroup
+metadata:
+  name: analytics
+  namespace: team-a
+  annotations:
+    serviceoperator.azure.com/credential-from: analytics
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: analytics
+  namespace: team-a
+stringData: # With no secret, this is workload identity.
+  AZURE_SUBSCRIPTION_ID: 10000000-0000-0000-0000-000000000002
+  AZURE_TENANT_ID: 70000000-0000-0000-0000-000000000000
+  AZURE_CLIENT_ID: c0000000-0000-0000-0000-000000000002
+---
+# 3. The namespace's own.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: aso-credential
+  namespace: team-a
+stringData:
+  AZURE_SUBSCRIPTION_ID: 10000000-0000-0000-0000-000000000003
+  AZURE_TENANT_ID: 70000000-0000-0000-0000-000000000000
+  AZURE_CLIENT_ID: c0000000-0000-0000-0000-000000000003
+  AZURE_CLIENT_SECRET: simulated-team-a-secret
+---
+# 4. The global one, for namespaces that have none, such as team-b.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: aso-controller-settings
+  namespace: credbroker-system
+stringData:
+  AZURE_SUBSCRIPTION_ID: 10000000-0000-0000-0000-000000000004
+  AZURE_TENANT_ID: 70000000-0000-0000-0000-000000000000
+  AZURE_CLIENT_ID: c0000000-0000-0000-0000-000000000004
+  AZURE_CLIENT_SECRET: simulated-global-secret

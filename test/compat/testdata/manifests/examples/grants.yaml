@@ -1,0 +1,46 @@
+# A controller that reconciles for every tenant.
+apiVersion: credbroker.dev/v1alpha1
+kind: CallerGrant
+metadata:
+  name: platform
+spec:
+  callers:
+    - spiffe://cluster.local/ns/platform/sa/controller
+  namespaces:
+    all: true
+  azure:
+    allowGlobal: true
+  aws:
+    allowSources: [AWSClusterControllerIdentity/default]
+---
+# Each tenant's deployer, for its own namespace alone.
+apiVersion: credbroker.dev/v1alpha1
+kind: CallerGrant
+metadata:
+  name: deployers
+spec:
+  callers:
+    - spiffe://cluster.local/ns/{namespace}/sa/deployer
+  namespaces:
+    selector:
+      matchLabels:
+        example.com/tenant: "true"
+  azure:
+    scopes: [https://vault.azure.net/.default]
+  aws: {}
+---
+# People on call can see why anyone is refused, and get no token.
+apiVersion: credbroker.dev/v1alpha1
+kind: CallerGrant
+metadata:
+  name: on-call
+spec:
+  callers:
+    - on-call.example.com
+  namespaces:
+    all: true
+  azure:
+    allowGlobal: true
+  aws:
+    allowSources: ["*"]
+  explainOnly: true
