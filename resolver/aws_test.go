@@ -157,6 +157,8 @@ func TestSTSsLimitsAreCheckedByField(t *testing.T) {
 		"externalId: PLANTED":                                 "did you mean externalID?",
 		"sourceIdentity: x":                                   "spec.sourceIdentity",
 		"inlinePolicy: ' '":                                   "is not JSON",
+		"inlinePolicy: ''":                                    "or remove the field",
+		"inlinePolicy: null":                                  "spec.inlinePolicy is not JSON",
 		"inlinePolicy: {Version: x}":                          "put it in quotes",
 		"policyARNs: [ReadOnly]":                              "spec.policyARNs[0]",
 		"tags: {'aws:x': y}":                                  `"aws:"`,

@@ -87,7 +87,7 @@ func (w *walk) findAnnotatedGroup() (*object.Object, error) {
 // findOwner returns nil and no error only for an owner that may be absent.
 func (w *walk) findOwner(ref *object.OwnerRef) (*object.Object, error) {
 	key := ref.Key(w.req.namespace)
-	if !slices.Contains(w.reader.Kinds().Owners(), ref.Kind) {
+	if !slices.Contains(w.ownerKinds, ref.Kind) {
 		return nil, refusal.New(brokerv1.ReasonCredentialInvalid, key.String(),
 			"is an owner of a kind that the broker does not read: add %s to --azure-owner-kinds", ref.Kind)
 	}

@@ -52,6 +52,7 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		}},
 		{name: "a missing key", objects: edited("AZURE_TENANT_ID", "notes"), reason: invalid, says: list("AZURE_TENANT_ID is missing", "objects.yaml:1")},
 		{name: "a blank secret", objects: ids(`AZURE_CLIENT_SECRET: " "`), reason: invalid, says: list("AZURE_CLIENT_SECRET is blank", "objects.yaml:8")},
+		{name: "a secret that became a key", objects: ids(`"AZURE_CLIENT_SECRET:PLANTED":`), reason: invalid, says: list("space missing")},
 		{name: "a null secret", objects: ids("AZURE_CLIENT_SECRET:"), reason: invalid},
 		{name: "a secret under the wrong key", objects: edited(fx.GUID("a"), "PLANTED"), reason: invalid, says: list("AZURE_CLIENT_ID must be a GUID")},
 		{name: "the tenant common", objects: edited(fx.Tenant, "common"), reason: invalid},
@@ -74,7 +75,7 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		{name: "pod identity without the flag", objects: ids("AUTH_MODE: podidentity"), reason: invalid, says: list("--azure-allow-pod-identity")},
 		{name: "pod identity with the global client", objects: globalsIDs("AUTH_MODE: podidentity"), config: pod, reason: invalid},
 	}
-	for _, key := range list("AZURE_CLIENT_SECERT", "azure_client_secret", "AZURE-CLIENT-SECRET", "CLIENT_SECRET", "clientSecret", "ARM_CLIENT_SECRET", "AZURE_SECRET", `"AZURE_CLIENT_SECRET "`) {
+	for _, key := range list("AZURE_CLIENT_SECERT", "azure_client_secret", "AZURE-CLIENT-SECRET", "CLIENT_SECRET", "clientSecret", "ARM_CLIENT_SECRET", "AZURE_SECRET") {
 		rows = append(rows, decision{name: "the near miss " + key, objects: ids(key + ": PLANTED"), reason: invalid, says: list("did you mean AZURE_CLIENT_SECRET?")})
 	}
 	decide(t, list(fx.GrantAll(), fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global")), about("Secret/a/aso-credential", rows))

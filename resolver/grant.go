@@ -36,7 +36,7 @@ func (w *walk) authorize(caller string, mayOnlyExplain bool) (err error) {
 		}
 	}
 	return refusal.New(brokerv1.ReasonCallerNotGranted, "",
-		"no CallerGrant lets %s have %s in namespace %s: add one that covers the caller, the namespace and that",
+		"no CallerGrant lets %s have %s in namespace %s: add one, or run credbroker check to see what the existing ones allow",
 		caller, w.req.wants(), w.req.namespace)
 }
 

@@ -42,6 +42,7 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 		{name: "the other cloud", objects: grant(everywhere, "aws: {}"), target: inA, reason: notGranted},
 		{name: "a null cloud", objects: grant(everywhere, "azure: null"), target: inA, reason: notGranted},
 		{name: "an invalid grant", objects: grant(everywhere, "azure: {}", "explainonly: true"), target: inA, reason: notGranted},
+		{name: "a disabled grant", objects: list(fx.Disabled(fx.GrantAll())), target: inA, reason: notGranted},
 		{name: "all beside a list", objects: grant("namespaces: {all: true, list: [b]}", "azure: {}"), target: inA, reason: notGranted},
 
 		{name: "own namespace by pattern", objects: list(fx.Grant("g", deployers, everywhere, "azure: {}")), caller: "spiffe://cluster.local/ns/a/sa/deployer", target: inA, source: ownSecret},
@@ -70,6 +71,10 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 		{name: "the controller is a source", objects: grant(everywhere, "aws: {}"), target: fx.AWS("a", ""), reason: brokerv1.ReasonIdentityNotGranted},
 		{name: "a listed source", objects: grant(everywhere, "aws: {allowSources: [AWSClusterRoleIdentity/jump]}"), target: fx.AWS("a", "Role/jump"), source: "AWSClusterRoleIdentity/jump"},
 		{name: "another source is listed", objects: grant(everywhere, "aws: {allowSources: [AWSClusterRoleIdentity/root]}"), target: fx.AWS("a", "Static/root"), reason: brokerv1.ReasonIdentityNotGranted},
+		{
+			name: "so does a garbled reference", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
+			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRf: {kind: Role, name: prod}")),
+		},
 		{
 			name: "an invalid role still makes its source one", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "Role/prod", "{}", "durationSeconds: soon")),

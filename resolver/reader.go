@@ -4,13 +4,24 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/resolver/internal/object"
 )
 
 // Kinds says which custom resources a Reader reads.
-type Kinds = object.Kinds
+type Kinds struct {
+	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
+	CAPA bool
+	// CAPASecretNamespace holds the Secrets of CAPA's static identities. Empty
+	// means "capa-system".
+	CAPASecretNamespace string
+	// AzureOwners are the kinds that the walk up to a resource group may pass
+	// through. AzureResourceGroup and ASO's ResourceGroup are added if it has neither.
+	AzureOwners []schema.GroupKind
+}
 
 // DefaultMaxStaleness is how long a Reader that has lost its source keeps serving
 // what it last saw.

@@ -8,6 +8,8 @@ package resolver
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/plan"
@@ -20,7 +22,9 @@ type Resolver struct {
 	reader Reader
 	config Config
 
-	// Derived from config.
+	// Derived from those two.
+	kinds        object.Kinds
+	ownerKinds   []schema.GroupKind
 	globalSecret object.Key
 	armScope     string
 	armResources []string
@@ -32,8 +36,9 @@ func New(reader Reader, config Config) (*Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
+	kinds := object.Kinds(reader.Kinds())
 	return &Resolver{
-		reader: reader, config: config, globalSecret: config.globalSecret(),
+		reader: reader, config: config, kinds: kinds, ownerKinds: kinds.Owners(), globalSecret: config.globalSecret(),
 		armScope: config.AzureCloud.armScope(), armResources: config.AzureCloud.armResources(),
 	}, nil
 }

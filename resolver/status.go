@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/internal/object"
 )
@@ -19,30 +20,22 @@ type Status struct {
 	Message string
 }
 
-// Statuses judges every grant and AWS identity, CAPA's included.
-func (r *Resolver) Statuses(ctx context.Context) ([]Status, error) {
-	view, err := r.reader.View(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	return r.statuses(ctx, view)
-}
-
-// Statuses is Resolver.Statuses, and follows every object.
+// Statuses judges every grant and AWS identity that can be read, CAPA's included,
+// and follows every object.
 func (w *Watch) Statuses(ctx context.Context) ([]Status, error) {
 	view, err := w.view(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	return w.resolver.statuses(ctx, view)
+	return w.resolver.statuses(ctx, view), nil
 }
 
-func (r *Resolver) statuses(ctx context.Context, view object.View) ([]Status, error) {
+func (r *Resolver) statuses(ctx context.Context, view object.View) []Status {
 	var statuses []Status
-	for _, kind := range r.reader.Kinds().Resources() {
+	for _, kind := range r.kinds.Resources() {
 		objects, err := view.List(ctx, kind.Kind)
 		if err != nil {
-			return nil, err
+			continue // The Reader logs it, and the other kinds can still be judged.
 		}
 		for _, o := range objects {
 			status := Status{Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name, Version: o.Version, Generation: o.Generation}
@@ -54,7 +47,7 @@ func (r *Resolver) statuses(ctx context.Context, view object.View) ([]Status, er
 			statuses = append(statuses, status)
 		}
 	}
-	return statuses, nil
+	return statuses
 }
 
 // judge makes the checks of an object that do not depend on a request.
@@ -69,6 +62,8 @@ func (w *walk) judge(o *object.Object) error {
 	case o.Secret != nil && w.isAzureCredential(o):
 		_, _, err := w.readAzureSecret(o)
 		return err
+	case o.Key.Kind == v1alpha1.KindCallerGrant:
+		return usable(o)
 	}
 	return wellFormed(o, o.Problems)
 }

@@ -79,9 +79,13 @@ func TestNoTokenLeavesWithoutItsAuditLine(t *testing.T) {
 			wantRefusal(t, err, brokerv1.ReasonAuditUnavailable)
 			// Or the caller would ride on a token that it must drop.
 			w.refused(fx.AWS("b", "Role/r"), brokerv1.ReasonNamespaceNotAllowed)
+			if w.server.Ready(t.Context()) == nil {
+				t.Error("it still takes its share of traffic")
+			}
 
 			broken.Store(false)
 			time.Sleep(2 * time.Minute)
+			w.check(w.server.Ready(t.Context()))
 			w.token(fx.Azure("a", nil))
 			if got := fmt.Sprint(len(w.auditLines()), strings.Count(w.log.String(), "so no token is served")); got != "2 1" {
 				t.Errorf("%s: audit lines and logged errors: %s", name, got)

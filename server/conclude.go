@@ -31,8 +31,7 @@ func (s *Server) conclude(c *call, outcome error) error {
 	// A refusal stands whether or not it is written: turned into "try again", it
 	// would tell the caller to keep a token that it must drop.
 	if err := s.writeAudit(&record); err != nil && failure == nil {
-		failure = refusal.New(brokerv1.ReasonAuditUnavailable, "",
-			"the audit log cannot be written, and no token leaves without it: check the broker's --audit-log")
+		failure = errNoAudit
 	}
 	if failure == nil {
 		s.metrics.countDelivery(c.rpc, c.token.Outcome)
@@ -76,12 +75,10 @@ func clip(s string) string { return s[:min(len(s), 512)] }
 // writeAudit logs the start and the end of a run of failures, not each one.
 func (s *Server) writeAudit(record *audit.Record) error {
 	err := s.audit.Write(record)
-	if failing := err != nil; s.auditFailing.Load() != failing && s.auditFailing.CompareAndSwap(!failing, failing) {
-		if failing {
-			s.log.Error("the audit log cannot be written, so no token is served", "error", err)
-		} else {
-			s.log.Info("the audit log is being written again")
-		}
+	if err != nil && s.auditFailedAt.Swap(time.Now().UnixNano()) == 0 {
+		s.log.Error("the audit log cannot be written, so no token is served", "error", err)
+	} else if err == nil && s.auditFailedAt.Load() != 0 && s.auditFailedAt.Swap(0) != 0 {
+		s.log.Info("the audit log is being written again")
 	}
 	return err
 }

@@ -14,21 +14,23 @@ import (
 
 // limits enforces Limits on each caller.
 type limits struct {
-	requests, consistentReads, fetches *budgets
-	streams                            *streamCounts
+	requests, fetches                   *budgets
+	consistentReads, allConsistentReads *budgets
+	streams                             *streamCounts
 }
 
 func newLimits(l Limits) *limits {
 	return &limits{
-		requests:        newBudgets(l.RequestRate, 1, "requests", "--caller-request-rate"),
-		consistentReads: newBudgets(l.ConsistentReadRate, 10, "consistent reads", "--caller-consistent-read-rate"),
-		fetches:         newBudgets(l.FetchRate, 25, "requests that need a call to the cloud", "--caller-fetch-rate"),
-		streams:         &streamCounts{most: l.Streams, byCaller: map[string]int{}},
+		requests:           newBudgets(l.RequestRate, 1, "requests", "--caller-request-rate"),
+		consistentReads:    newBudgets(l.ConsistentReadRate, 10, "consistent reads", "--caller-consistent-read-rate"),
+		allConsistentReads: newBudgets(4*l.ConsistentReadRate, 10, "consistent reads in all", "--caller-consistent-read-rate"),
+		fetches:            newBudgets(l.FetchRate, 25, "requests that need a call to the cloud", "--caller-fetch-rate"),
+		streams:            &streamCounts{most: l.Streams, byCaller: map[string]int{}},
 	}
 }
 
-// limitKey is whose budget is spent. Fetches are counted for each namespace, so one
-// tenant cannot use up those of a controller that serves many.
+// limitKey is whose budget is spent. What is costly is counted for each namespace, so
+// one tenant cannot use up the share of a controller that serves many.
 type limitKey struct{ caller, namespace string }
 
 // budgets is a token bucket for each key. A nil *budgets allows everything.

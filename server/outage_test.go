@@ -13,6 +13,7 @@ func TestValidTokensOutliveAnOutageAndExpiredOnesAreNeverServed(t *testing.T) {
 	for name, fault := range map[string]cloudsim.Fault{
 		"throttling":          {Code: "Throttling", Status: 429, RetryAfter: 2 * time.Minute},
 		"errors":              {Status: 503},
+		"a proxy's refusal":   {Code: "blocked by policy", Status: 403},
 		"hangs":               {Hang: true},
 		"garbage":             {Garbage: true},
 		"oversized replies":   {Oversized: true},

@@ -16,8 +16,9 @@ type call struct {
 	target  *brokerv1.Target
 	options *brokerv1.TokenOptions
 
-	plan  *plan.Plan   // once it is resolved
-	token cache.Result // once it has one
+	request resolver.Request // once it is admitted
+	plan    *plan.Plan       // once it is resolved
+	token   cache.Result     // once it has one
 }
 
 // decider is the resolver, or a watch on it.
@@ -25,24 +26,32 @@ type decider interface {
 	Resolve(ctx context.Context, caller string, req *resolver.Request) (*plan.Plan, error)
 }
 
+// admit is the start of the road, which a stream takes once and Explain shares.
+func (s *Server) admit(c *call) (err error) {
+	if err := s.limits.requests.spend(limitKey{caller: c.caller.name}); err != nil {
+		return err
+	}
+	if c.request, err = s.resolver.Parse(c.target, c.options); err != nil || !c.target.GetConsistentRead() {
+		return err
+	}
+	if err := s.limits.consistentReads.spend(c.forNamespace()); err != nil {
+		return err
+	}
+	return s.limits.allConsistentReads.spend(limitKey{caller: c.caller.name})
+}
+
 // obtain is the one road to a token: authorize, resolve, cache. Whatever comes of
 // it goes through conclude before any reply.
-func (s *Server) obtain(ctx context.Context, c *call, by decider) error {
-	c.plan, c.token = nil, cache.Result{}
-	req, err := s.admit(c)
-	if err != nil {
+func (s *Server) obtain(ctx context.Context, c *call, by decider) (err error) {
+	c.token = cache.Result{}
+	if c.plan, err = by.Resolve(ctx, c.caller.name, &c.request); err != nil {
 		return err
 	}
-	if c.plan, err = by.Resolve(ctx, c.caller.name, &req); err != nil {
-		return err
-	}
-
-	who := limitKey{c.caller.name, c.target.GetNamespace()}
 	token, err := s.tokens.get(ctx, c.plan, cache.Freshness{
 		MinValidity:         c.options.GetMinValidity().AsDuration(),
 		RejectedFingerprint: c.options.GetRejectedFingerprint(),
 		Claims:              c.options.GetAzure().GetClaims(),
-	}, func() error { return s.limits.fetches.spend(who) })
+	}, func() error { return s.limits.fetches.spend(c.forNamespace()) })
 	if err != nil {
 		return err
 	}
@@ -53,15 +62,13 @@ func (s *Server) obtain(ctx context.Context, c *call, by decider) error {
 	return nil
 }
 
-// admit is the start of the road, which Explain shares.
-func (s *Server) admit(c *call) (resolver.Request, error) {
-	who := limitKey{caller: c.caller.name}
-	if err := s.limits.requests.spend(who); err != nil {
-		return resolver.Request{}, err
+// answer takes the whole road for a call with one reply.
+func (s *Server) answer(ctx context.Context, c *call) error {
+	err := s.admit(c)
+	if err == nil {
+		err = s.obtain(ctx, c, s.resolver)
 	}
-	req, err := s.resolver.Parse(c.target, c.options)
-	if err == nil && c.target.GetConsistentRead() {
-		err = s.limits.consistentReads.spend(who)
-	}
-	return req, err
+	return s.conclude(c, err)
 }
+
+func (c *call) forNamespace() limitKey { return limitKey{c.caller.name, c.target.GetNamespace()} }

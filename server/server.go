@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
@@ -31,10 +32,10 @@ type Server struct {
 	limits   *limits
 	metrics  *metrics
 
-	instance     string // starts each request ID
-	requests     atomic.Uint64
-	auditFailing atomic.Bool
-	unready      atomic.Bool
+	instance      string // starts each request ID
+	requests      atomic.Uint64
+	auditFailedAt atomic.Int64 // in Unix nanoseconds, or 0 since a write succeeded
+	unready       atomic.Bool
 }
 
 // New returns a Server that decides with r and writes its audit log to auditSink.
@@ -78,6 +79,10 @@ func (s *Server) Ready(ctx context.Context) error {
 	if s.unready.Load() {
 		return errShuttingDown
 	}
+	// Not for longer, since without traffic nothing would show that it works again.
+	if time.Since(time.Unix(0, s.auditFailedAt.Load())) < 10*time.Second {
+		return errNoAudit
+	}
 	_, err := s.resolver.Reader().View(ctx, false)
 	return err
 }
@@ -86,4 +91,7 @@ func (s *Server) Ready(ctx context.Context) error {
 // has time to notice before connections end.
 func (s *Server) MarkUnready() { s.unready.Store(true) }
 
-var errShuttingDown = refusal.New(brokerv1.ReasonShuttingDown, "", "this replica is shutting down: connect again")
+var (
+	errShuttingDown = refusal.New(brokerv1.ReasonShuttingDown, "", "this replica is shutting down: connect again")
+	errNoAudit      = refusal.New(brokerv1.ReasonAuditUnavailable, "", "the audit log cannot be written, and no token leaves without it: check the broker's --audit-log")
+)

@@ -29,7 +29,7 @@ type service struct {
 
 func (s *service) GetToken(ctx context.Context, req *brokerv1.GetTokenRequest) (*brokerv1.GetTokenResponse, error) {
 	c := call{rpc: rpcGetToken, caller: callerOf(ctx), target: req.GetTarget(), options: req.GetOptions()}
-	if err := s.conclude(&c, s.obtain(ctx, &c, s.resolver)); err != nil {
+	if err := s.answer(ctx, &c); err != nil {
 		return nil, err
 	}
 	return &brokerv1.GetTokenResponse{Token: c.reveal()}, nil
@@ -37,7 +37,7 @@ func (s *service) GetToken(ctx context.Context, req *brokerv1.GetTokenRequest) (
 
 func (s *service) GetClientConfig(ctx context.Context, req *brokerv1.GetClientConfigRequest) (*brokerv1.GetClientConfigResponse, error) {
 	c := call{rpc: rpcGetClientConfig, caller: callerOf(ctx), target: req.GetTarget()}
-	if err := s.conclude(&c, s.obtain(ctx, &c, s.resolver)); err != nil {
+	if err := s.answer(ctx, &c); err != nil {
 		return nil, err
 	}
 	reply := &brokerv1.GetClientConfigResponse{Identity: c.identity()}
@@ -62,11 +62,10 @@ func (s *service) GetClientConfig(ctx context.Context, req *brokerv1.GetClientCo
 
 func (s *service) Explain(ctx context.Context, in *brokerv1.ExplainRequest) (*brokerv1.ExplainResponse, error) {
 	c := call{rpc: rpcExplain, caller: callerOf(ctx), target: in.GetTarget(), options: in.GetOptions()}
-	req, err := s.admit(&c)
-	if err != nil {
+	if err := s.admit(&c); err != nil {
 		return nil, s.conclude(&c, err)
 	}
-	steps, p, err := s.resolver.Explain(ctx, c.caller.name, in.GetAsCaller(), &req)
+	steps, p, err := s.resolver.Explain(ctx, c.caller.name, in.GetAsCaller(), &c.request)
 	if len(steps) == 0 { // It could not even begin.
 		return nil, s.conclude(&c, err)
 	}

@@ -89,7 +89,7 @@ func (t *tokens) get(ctx context.Context, p *plan.Plan, fresh cache.Freshness, a
 	} else {
 		req.Key = p.AWS.Key()
 	}
-	return t.cache.Get(ctx, &req)
+	return t.cache.Get(ctx, req)
 }
 
 // fetch mints a token, and says which credential worked or failed.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
 	"time"
@@ -33,6 +34,8 @@ const (
 	drainTimeout = 15 * time.Second
 	// Workers keep their grown stacks, which saves a tenth of the CPU.
 	streamWorkers = 64
+	// spareStreams leaves room for unary calls beside a caller's watches.
+	spareStreams = 5000
 )
 
 // ServeTLS serves on l until ctx ends, and then drains. creds must verify a client
@@ -100,6 +103,8 @@ func (s *Server) serverOptions() []grpc.ServerOption {
 		grpc.ChainStreamInterceptor(stream...),
 		grpc.MaxRecvMsgSize(maxRequestSize),
 		grpc.MaxHeaderListSize(maxRequestSize),
+		// This also bounds the streams of health and reflection, on each connection.
+		grpc.MaxConcurrentStreams(uint32(min(s.options.Limits.Streams+spareStreams, math.MaxInt32))),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.ConnectionTimeout(drainTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

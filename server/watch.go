@@ -16,6 +16,9 @@ import (
 func (s *service) WatchToken(req *brokerv1.WatchTokenRequest, stream grpc.ServerStreamingServer[brokerv1.WatchTokenResponse]) error {
 	ctx := stream.Context()
 	c := call{rpc: rpcWatchToken, caller: callerOf(ctx), target: req.GetTarget(), options: req.GetOptions()}
+	if err := s.admit(&c); err != nil {
+		return s.conclude(&c, err)
+	}
 	release, err := s.limits.streams.open(c.caller.name)
 	if err != nil {
 		return s.conclude(&c, err)

@@ -115,7 +115,8 @@ func TestAStreamAloneKeepsItsTokenFresh(t *testing.T) {
 				}
 				held = next
 			}
-			w.inject(cloudsim.Fault{Code: "AccessDenied", Status: 403})
+			w.Entra.RemoveApp(fx.Tenant, fx.GUID("a"))
+			w.STS.RemoveRole(fx.RoleARN("r"))
 			s.ends(brokerv1.ReasonCloudRefused)
 		})
 	}

@@ -40,6 +40,9 @@ const (
 // "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
 // waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
 // the caller already holds is still good. After any other code, drop it.
+//
+// Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
+// connection that fails or has reached its age. Open the stream again then.
 type BrokerServiceClient interface {
 	// GetToken returns the target's token. It is cheap enough to call on every
 	// reconcile.
@@ -142,6 +145,9 @@ func (c *brokerServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opt
 // "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
 // waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
 // the caller already holds is still good. After any other code, drop it.
+//
+// Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
+// connection that fails or has reached its age. Open the stream again then.
 type BrokerServiceServer interface {
 	// GetToken returns the target's token. It is cheap enough to call on every
 	// reconcile.

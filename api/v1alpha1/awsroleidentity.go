@@ -98,7 +98,7 @@ type AWSRoleSpec struct {
 	// InlinePolicy is a JSON policy that narrows the session.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule=`self == '' || self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
 	InlinePolicy string `json:"inlinePolicy,omitempty"`
 
 	// PolicyARNs are managed policies that narrow the session.

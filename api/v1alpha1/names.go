@@ -19,9 +19,9 @@ const (
 	// Secret to use, in the same namespace.
 	AnnotationCredentialFrom = "serviceoperator.azure.com/credential-from"
 
-	// AnnotationDisabled, on a Secret or an AWS identity, stops the broker from
-	// using it. Its value is free text for people: only removing it turns the
-	// credential back on.
+	// AnnotationDisabled, on a Secret, an AWS identity or a CallerGrant, stops the
+	// broker from using it. Its value is free text for people: only removing it turns
+	// the object back on.
 	AnnotationDisabled = "credbroker.dev/disabled"
 )
 

@@ -58,13 +58,13 @@ func (f *kubeFlags) openReader(kinds resolver.Kinds, maxStaleness time.Duration,
 		secretNamespaces = append(secretNamespaces, kinds.CAPASecretNamespace)
 	}
 	return kube.New(config, kube.Options{
-		Kinds: kinds, Namespaces: f.namespaces, MaxStaleness: maxStaleness, Log: log,
+		Kinds: kinds, Namespaces: f.namespaces, MaxStaleness: maxStaleness, Logger: log,
 		SecretNamespaces: slices.DeleteFunc(secretNamespaces, func(name string) bool { return name == "" }),
 	})
 }
 
 // runWriters returns when ctx ends, or at once if nothing is to be written.
-func (f *kubeFlags) runWriters(ctx context.Context, r *resolver.Resolver, _ resolver.Kinds, brokerNamespace string, log *slog.Logger) error {
+func (f *kubeFlags) runWriters(ctx context.Context, r *resolver.Resolver, brokerNamespace string, log *slog.Logger) error {
 	if !f.writeStatus && !f.createControllerIdentity {
 		return nil
 	}

@@ -16,7 +16,7 @@ func (f *limitFlags) bind(flags *pflag.FlagSet) {
 	usual := server.DefaultLimits()
 	flags.IntVar(&f.CacheEntries, "cache-entries", usual.CacheEntries, "how many tokens to keep")
 	flags.Float64Var(&f.FetchRate, "caller-fetch-rate", usual.FetchRate, "calls to a cloud that a caller may cause each second, for one namespace")
-	flags.Float64Var(&f.ConsistentReadRate, "caller-consistent-read-rate", usual.ConsistentReadRate, "consistent reads that a caller may make each second")
+	flags.Float64Var(&f.ConsistentReadRate, "caller-consistent-read-rate", usual.ConsistentReadRate, "consistent reads that a caller may make each second, for one namespace; four times as many for all")
 	flags.Float64Var(&f.RequestRate, "caller-request-rate", usual.RequestRate, "requests of any sort that a caller may make each second (default: no limit)")
 	flags.IntVar(&f.Streams, "caller-streams", usual.Streams, "streams that a caller may have open")
 	flags.DurationVar(&f.ConnectionAge, "max-connection-age", usual.ConnectionAge, "when a connection is asked to move, and to prove its certificate again")

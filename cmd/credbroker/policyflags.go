@@ -69,7 +69,7 @@ func (f *policyFlags) parse() (config resolver.Config, kinds resolver.Kinds, err
 	for _, kind := range f.ownerKinds {
 		kinds.AzureOwners = append(kinds.AzureOwners, schema.ParseGroupKind(strings.TrimSpace(kind)))
 	}
-	return config, kinds, errors.Join(config.Validate(), kinds.Validate())
+	return config, kinds, config.Validate()
 }
 
 // secretNamespaces returns where the operator's own Secrets are.

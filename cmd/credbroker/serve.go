@@ -137,7 +137,7 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	tasks, running := errgroup.WithContext(running)
 	tasks.Go(func() error { return objects.Run(running) })
 	tasks.Go(func() error { return serveOps(running, f.opsListen, broker.Ready, registry, log) })
-	tasks.Go(func() error { return f.kube.runWriters(running, r, kinds, config.BrokerNamespace, log) })
+	tasks.Go(func() error { return f.kube.runWriters(running, r, config.BrokerNamespace, log) })
 	tasks.Go(func() error {
 		defer stop()
 		serving, drain := context.WithCancel(running)

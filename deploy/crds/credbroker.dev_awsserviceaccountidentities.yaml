@@ -95,7 +95,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: write a policy document in JSON, or remove the field
-                  rule: self == '' || self.matches(r'^(?s)\s*\{.*\}\s*$')
+                  rule: self.matches(r'^(?s)\s*\{.*\}\s*$')
               policyARNs:
                 description: PolicyARNs are managed policies that narrow the session.
                 items:

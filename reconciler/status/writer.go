@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,7 +91,7 @@ func (w *writer) showAll(ctx context.Context, statuses []resolver.Status) (failu
 func (w *writer) resourceOf(kind string) (schema.GroupVersionResource, bool) {
 	ours := v1alpha1.GroupVersion.WithKind(kind)
 	resource, _ := meta.UnsafeGuessKindToResource(ours) // It is right for all of ours.
-	return resource, slices.Contains(w.resolver.Reader().Kinds().Resources(), ours.GroupKind())
+	return resource, !w.resolver.Reader().Kinds().CAPA || kind == v1alpha1.KindCallerGrant || kind == v1alpha1.KindAWSServiceAccountIdentity
 }
 
 // show writes s unless the object shows it already, and returns the object's version.

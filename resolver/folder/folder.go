@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +26,11 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// settle is how long files must hold still before a change counts.
 	settle = 25 * time.Millisecond
-	// settleRemoval is the same for a change that could broaden an identity. It
-	// outlasts an editor that removes a file and then writes it.
-	settleRemoval = 500 * time.Millisecond
+	// settleLoss is how long an object must stay gone if that broadens an identity.
+	// It outlasts an editor that removes a file and then writes it.
+	settleLoss = 500 * time.Millisecond
+	// maxAttempts is how often files may change during a reload before it has failed.
+	maxAttempts = 20
 )
 
 // Options configure a Reader. The zero value is fine.
@@ -57,6 +60,7 @@ type Reader struct {
 type state struct {
 	*snapshot
 	brokenSince time.Time // zero while the snapshot is current
+	problem     string    // as last logged
 }
 
 // Open reads the manifests in paths, which are folders or files. If any cannot be
@@ -64,7 +68,7 @@ type state struct {
 func Open(paths []string, options Options) (*Reader, error) {
 	options.MaxStaleness = cmp.Or(options.MaxStaleness, resolver.DefaultMaxStaleness)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	if err := options.Kinds.Validate(); err != nil {
+	if err := object.Kinds(options.Kinds).Validate(); err != nil {
 		return nil, err
 	}
 	files, err := scan(paths)
@@ -105,34 +109,40 @@ func (r *Reader) reload(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	for {
+	waitedForLosses := false
+	for range maxAttempts {
 		files, err := scan(r.paths)
 		if err != nil {
-			r.seen = nil
 			r.keep(err)
 			return
 		}
 		if r.seen != nil && sameFiles(files, r.seen) || !sleep(ctx, settle) {
 			return
 		}
-		current := r.state.Load()
 		loaded, err := load(files, r.options.Kinds)
-		if err == nil {
-			err = loaded.checkNotTruncated(current.snapshot, files)
-		}
-		if err == nil && loaded.lacksCredentialOf(current.snapshot) && !sleep(ctx, settleRemoval) {
-			return
-		}
 		if after, scanErr := scan(r.paths); scanErr != nil || !sameFiles(files, after) {
 			continue
 		}
-		if r.seen = files; err != nil {
+		var lost []*object.Object
+		if err == nil {
+			lost = loaded.losses(r.state.Load().snapshot)
+			err = checkNotTruncated(lost, files)
+		}
+		switch {
+		case err != nil:
+			r.seen = files
 			r.keep(err)
-		} else {
+		case len(lost) > 0 && !waitedForLosses:
+			waitedForLosses = sleep(ctx, settleLoss)
+			continue
+		default:
+			r.seen = files
 			r.publish(loaded)
 		}
 		return
 	}
+	r.seen = nil
+	r.keep(errors.New("the files keep changing: move whatever is being written out of the folder"))
 }
 
 func (r *Reader) publish(s *snapshot) {
@@ -151,13 +161,14 @@ func (r *Reader) publish(s *snapshot) {
 
 // keep stays with the last good view.
 func (r *Reader) keep(err error) {
-	current := r.state.Load()
-	if current.brokenSince.IsZero() {
-		r.state.Store(&state{snapshot: current.snapshot, brokenSince: time.Now()})
-	} else if r.seen == nil {
-		return // A folder that cannot be listed is tried at every poll, and logged once.
+	if slices.ContainsFunc(FileErrors(err), func(e *FileError) bool { return e.mayPass }) {
+		r.seen = nil // so that the next poll tries again, though no file has changed
 	}
-	r.options.Logger.Error("manifests not reloaded, so the last good view stays", "error", err)
+	current := r.state.Load()
+	if current.problem != err.Error() {
+		r.state.Store(&state{snapshot: current.snapshot, brokenSince: cmp.Or(current.brokenSince, time.Now()), problem: err.Error()})
+		r.options.Logger.Error("manifests not reloaded, so the last good view stays", "error", err)
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

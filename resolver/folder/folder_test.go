@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -122,6 +123,29 @@ func TestAFileThatIsBeingRewrittenNeverLooksAbsent(t *testing.T) {
 			r.must(os.RemoveAll(r.dir))
 			r.holds(own, 30*time.Second)
 		})
+	})
+}
+
+func TestABusyFileHoldsUpNoRevocation(t *testing.T) {
+	run(t, func(r running) {
+		r.must(os.Remove(filepath.Join(r.dir, "own.yaml")))
+		for i := range 20 {
+			fx.Write(r.t, r.dir, "status.json", strings.Repeat(" ", i))
+			time.Sleep(150 * time.Millisecond)
+		}
+		r.holds(global, 0)
+	})
+}
+
+func TestAnEmptiedFileOfRolesDoesNotFreeTheirSource(t *testing.T) {
+	run(t, func(r running) {
+		fx.Write(r.t, r.dir, "jump.yaml", fx.Role("jump", "", "{}"))
+		path := fx.Write(r.t, r.dir, "prod.yaml", fx.Role("prod", "Role/jump", "{}"))
+		time.Sleep(time.Second)
+		r.must(os.Truncate(path, 0))
+		if time.Sleep(5 * time.Second); r.Staleness() == 0 {
+			r.t.Error("the empty file was applied")
+		}
 	})
 }
 

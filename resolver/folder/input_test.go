@@ -157,6 +157,9 @@ func brokenFiles() map[string]string {
 		":1: has no apiVersion or no kind":                    strings.Replace(secret, "kind", "Kind", 1),
 		`:2: "CallerGrants" is not a kind`:                    fx.Object("CallerGrants", "name: g"),
 		":1: apiVersion must be credbroker.dev/v1alpha1":      strings.Replace(fx.GrantAll(), "v1alpha1", "v1", 1),
+		":3: is a list with no items":                         "apiVersion: v1\nkind: List\nitems:\n  kind: Secret",
+		`"Secret" in "core.k8s.io/v1" is not a kind`:          strings.Replace(secret, "v1", "core.k8s.io/v1", 1),
+		":1: Secret s has no valid metadata.namespace":        "<<: {apiVersion: v1, kind: list, items: [{apiVersion: v1, kind: Secret, metadata: {name: s}}]}",
 		":9: is indented with a tab":                          secret + "\n\tAUTH_MODE: PLANTED",
 		"a value that starts with * is no alias":              secret + "\n  other: *PLANTED",
 		":9: has a value that starts with !":                  secret + "\n  other: !PLANTED",
@@ -172,7 +175,7 @@ func brokenFiles() map[string]string {
 
 func TestAFileThatCannotBeUsedIsNamedWithItsLineAndCause(t *testing.T) {
 	files := brokenFiles()
-	files["larger than 16384 KiB"] = strings.Repeat("#", maxFileSize+1)
+	files["larger than 16 MiB"] = strings.Repeat("#", maxFileSize+1)
 	files["cannot be read"] = "-> gone.yaml"
 	for want, content := range files {
 		_, err := Open([]string{folderOf(t, map[string]string{"bad.yaml": content, "good.yaml": fx.GrantAll()})}, Options{})
@@ -180,6 +183,12 @@ func TestAFileThatCannotBeUsedIsNamedWithItsLineAndCause(t *testing.T) {
 		if len(faults) != 1 || filepath.Base(faults[0].File) != "bad.yaml" || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "PLANTED") {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestADanglingLinkMayBeAFolderOfCredentials(t *testing.T) {
+	if _, err := Open([]string{folderOf(t, map[string]string{"secrets.d": "-> not-mounted"})}, Options{}); err == nil {
+		t.Error("it counts as absent")
 	}
 }
 

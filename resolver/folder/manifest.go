@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver"
@@ -58,8 +59,10 @@ func (s *snapshot) addManifest(m manifest) *FileError {
 	}
 	apiVersion, _ := fields["apiVersion"].(string)
 	kindName, _ := fields["kind"].(string)
-	if items, ok := fields["items"].([]any); ok && strings.HasSuffix(kindName, "List") {
+	if items, ok := fields["items"].([]any); ok && strings.HasSuffix(strings.ToLower(kindName), "list") {
 		return s.addItems(m, "items", items)
+	} else if apiVersion == "v1" && strings.HasSuffix(strings.ToLower(kindName), "list") {
+		return m.fault("items", `is a list with no items: write "items:", and each object after "- "`)
 	}
 	if apiVersion == "" || kindName == "" {
 		if fields["metadata"] != nil || fields["stringData"] != nil || kindName != "" && kindName != "Kustomization" {
@@ -106,10 +109,12 @@ func (s *snapshot) addItems(list manifest, path string, items []any) *FileError 
 	}
 	for i, value := range items {
 		item := list
-		item.document = document{value, lines[object.ItemPath(path, i)]}
+		if item.document = (document{value, lines[object.ItemPath(path, i)]}); item.lines == nil {
+			item.lines = map[string]int{"": list.lines[""]} // It was merged in from elsewhere.
+		}
 		// The API server leaves the type off the items of a typed list.
 		fields, _ := value.(map[string]any)
-		if outer, _ := list.value.(map[string]any); fields != nil && outer != nil && fields["kind"] == nil && outer["kind"] != "List" {
+		if outer, _ := list.value.(map[string]any); fields != nil && outer != nil && fields["kind"] == nil && !strings.EqualFold(outer["kind"].(string), "List") {
 			fields["apiVersion"], fields["kind"] = outer["apiVersion"], strings.TrimSuffix(outer["kind"].(string), "List")
 		}
 		if fault := s.addManifest(item); fault != nil {
@@ -130,7 +135,7 @@ func (s *snapshot) reads(m manifest, gvk schema.GroupVersionKind) (bool, *FileEr
 		return true, nil
 	}
 	for _, core := range []string{object.KindSecret, object.KindNamespace} {
-		if !strings.Contains(kind.Group, ".") && object.IsNear(strings.ToLower(kind.Kind), strings.ToLower(core)) {
+		if (!strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io")) && object.IsNear(strings.ToLower(kind.Kind), strings.ToLower(core)) {
 			return false, m.fault("kind", "%.64q in %.64q is not a kind: write apiVersion: v1 and kind: %s", kind.Kind, gvk.GroupVersion(), core)
 		}
 	}
@@ -187,7 +192,9 @@ func parseSecret(meta *metav1.ObjectMeta, m manifest) *object.Object {
 		Data       map[string]string `json:"data"`
 		StringData map[string]string `json:"stringData"`
 	}
-	problems := object.Decode(m.value, "", &secret)
+	fields := m.value.(map[string]any)
+	problems := append(dropBadKeys(fields, "data"), dropBadKeys(fields, "stringData")...)
+	problems = append(problems, object.Decode(fields, "", &secret)...)
 	data := map[string][]byte{}
 	// Problems with a value name only its key, so that is where its line is noted.
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
@@ -205,4 +212,17 @@ func parseSecret(meta *metav1.ObjectMeta, m manifest) *object.Object {
 	o := object.NewSecret(meta, data)
 	o.Problems = problems
 	return o
+}
+
+// dropBadKeys removes the keys that no Secret can have, without quoting them:
+// "KEY:value" with no space is one key, and holds the secret.
+func dropBadKeys(fields map[string]any, section string) (problems object.Problems) {
+	entries, _ := fields[section].(map[string]any)
+	for key := range entries {
+		if len(validation.IsConfigMapKey(key)) > 0 {
+			delete(entries, key)
+			problems.Add(section, "has a key that is not letters, digits and -_. alone: is a space missing after a colon?")
+		}
+	}
+	return problems
 }

@@ -16,6 +16,8 @@ type FileError struct {
 	// Line is 0 if the fault is not on one line.
 	Line    int
 	Message string
+
+	mayPass bool // the file system's fault, not the content's
 }
 
 func (e *FileError) Error() string {
@@ -29,7 +31,7 @@ func unreadable(path string, err error) *FileError {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}
-	return &FileError{File: path, Message: "cannot be read: " + err.Error()}
+	return &FileError{File: path, Message: "cannot be read: " + err.Error(), mayPass: !errors.Is(err, errTooLarge)}
 }
 
 // file is a manifest as the file system last showed it.
@@ -67,8 +69,9 @@ func (s *scanner) visit(path string, named bool) error {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		// A dangling link may be a folder of credentials that is not mounted.
-		if isManifest || filepath.Ext(path) == "" {
+		// A dangling link may be a folder of credentials that is not mounted. Anything
+		// else that is gone by now was somebody's temporary file.
+		if _, stillThere := os.Lstat(path); isManifest || !errors.Is(stillThere, fs.ErrNotExist) {
 			return unreadable(path, err)
 		}
 	case info.IsDir():

@@ -18,7 +18,7 @@ const maxFileSize = 16 << 20
 
 // snapshot is the objects of one reading of the files.
 type snapshot struct {
-	kinds      resolver.Kinds
+	kinds      object.Kinds
 	catalog    object.Catalog
 	objects    map[object.Key]*object.Object
 	namespaces map[string]bool // those that anything is declared in
@@ -26,14 +26,14 @@ type snapshot struct {
 }
 
 func newSnapshot(kinds resolver.Kinds) *snapshot {
-	return &snapshot{kinds: kinds, objects: map[object.Key]*object.Object{}, namespaces: map[string]bool{}}
+	return &snapshot{kinds: object.Kinds(kinds), objects: map[object.Key]*object.Object{}, namespaces: map[string]bool{}}
 }
 
 func load(files []file, kinds resolver.Kinds) (*snapshot, error) {
 	s := newSnapshot(kinds)
 	var errs []error
 	for _, f := range files {
-		data, err := readLimited(f.path, maxFileSize)
+		data, err := readLimited(f.path)
 		if err != nil {
 			errs = append(errs, unreadable(f.path, err))
 			continue
@@ -52,15 +52,17 @@ func load(files []file, kinds resolver.Kinds) (*snapshot, error) {
 	return s, nil
 }
 
-func readLimited(path string, limit int64) ([]byte, error) {
+var errTooLarge = fmt.Errorf("it is larger than %d MiB: split it", maxFileSize>>20)
+
+func readLimited(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, errTooLarge
 	}
 	return data, err
 }
@@ -88,28 +90,33 @@ func (s *snapshot) add(o *object.Object) *FileError {
 	return nil
 }
 
-// lacksCredentialOf reports whether s has lost something whose absence sends a
-// request on to a broader credential.
-func (s *snapshot) lacksCredentialOf(before *snapshot) bool {
+// losses returns the objects of before that s lacks, and whose absence broadens what
+// somebody gets.
+func (s *snapshot) losses(before *snapshot) []*object.Object {
+	var lost []*object.Object
 	for key, o := range before.objects {
-		if decidesLevel(o) && s.objects[key] == nil {
-			return true
+		switch {
+		case s.objects[key] != nil:
+		case o.Secret != nil, o.Owner != nil: // A request would move on to the next level.
+			lost = append(lost, o)
+		case o.Identity != nil && o.Identity.Source.Kind == key.Kind && s.objects[o.Identity.Source] != nil: // A jump role would be no source.
+			lost = append(lost, o)
+		case len(o.Labels) > 1 && s.namespaces[key.Name]: // It would match a NotIn selector.
+			lost = append(lost, o)
 		}
 	}
-	return false
+	return lost
 }
 
-func decidesLevel(o *object.Object) bool { return o.Secret != nil || o.Owner != nil }
-
-// checkNotTruncated refuses to take an emptied file of credentials at its word: a
-// shell empties it first, however long "decrypt > file" then takes.
-func (s *snapshot) checkNotTruncated(before *snapshot, files []file) error {
+// checkNotTruncated refuses to take an emptied file at its word: a shell empties it
+// first, however long "decrypt > file" then takes.
+func checkNotTruncated(lost []*object.Object, files []file) error {
 	empty := map[string]bool{}
 	for _, f := range files {
 		empty[f.path] = f.Size() == 0
 	}
-	for key, o := range before.objects {
-		if decidesLevel(o) && s.objects[key] == nil && empty[o.Origin.File] {
+	for _, o := range lost {
+		if empty[o.Origin.File] {
 			return &FileError{File: o.Origin.File, Message: "is empty, and held " + o.Name + ": finish writing it, or delete it"}
 		}
 	}

@@ -48,7 +48,7 @@ func (f *feed) confirm(at time.Duration) {
 	f.confirmed.Store(max(int64(at), f.confirmed.Load()))
 	f.synced.Store(true)
 	if f.failure != nil {
-		f.reader.opts.Log.Info("reading from the API server again", "what", f.name)
+		f.reader.opts.Logger.Info("reading from the API server again", "what", f.name)
 	}
 	f.failure = nil
 	f.tried.Do(f.reader.countTried)
@@ -60,7 +60,7 @@ func (f *feed) fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.failure == nil || apierrors.ReasonForError(err) != apierrors.ReasonForError(f.failure) {
-		f.reader.opts.Log.Warn("cannot read from the API server", "what", f.name, "error", err)
+		f.reader.opts.Logger.Warn("cannot read from the API server", "what", f.name, "error", err)
 	}
 	f.failure = err
 	f.tried.Do(f.reader.countTried)
@@ -130,7 +130,7 @@ func (r *Reader) announceStaleness() {
 	for _, f := range r.feeds {
 		stale := f.synced.Load() && !f.isCurrent()
 		if stale && !f.wasStale {
-			r.opts.Log.Error("refusing requests that need stale objects", "what", f.name, "error", f.lastFailure())
+			r.opts.Logger.Error("refusing requests that need stale objects", "what", f.name, "error", f.lastFailure())
 		}
 		changed, f.wasStale = changed || stale != f.wasStale, stale
 	}

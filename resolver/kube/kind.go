@@ -38,7 +38,7 @@ type kind struct {
 }
 
 func (r *Reader) newKinds() []*kind {
-	api, custom := r.api, r.opts.Kinds
+	api, custom := r.api, object.Kinds(r.opts.Kinds)
 	namespaces := &kind{name: object.KindNamespace, vital: true, open: api.metadataOnly, parse: object.NewNamespace}
 	namespaces.resource.Store(&namespaceResource)
 	secrets := &kind{name: object.KindSecret, namespaced: true, vital: true, open: api.secrets, parse: r.parseSecret}
@@ -79,7 +79,7 @@ func (r *Reader) locate(ctx context.Context, k *kind) (*schema.GroupVersionResou
 func (r *Reader) follow(ctx context.Context, k *kind) {
 	resource, err := r.locate(ctx, k)
 	if errors.Is(err, errNotInstalled) {
-		k.saidMissing.Do(func() { r.opts.Log.Info("a kind has no objects until its CRD is installed", "kind", k.String()) })
+		k.saidMissing.Do(func() { r.opts.Logger.Info("a kind has no objects until its CRD is installed", "kind", k.String()) })
 		for _, f := range k.feeds {
 			f.replace(nil)
 		}

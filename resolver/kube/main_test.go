@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { kubetest.Main(m) }
 // run runs a Reader for the length of the test, without waiting for it to sync.
 func run(t *testing.T, config *rest.Config, opts kube.Options) *kube.Reader {
 	t.Helper()
-	opts.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
+	opts.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	r, err := kube.New(config, opts)
 	if err != nil {
 		t.Fatal(err)

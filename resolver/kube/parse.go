@@ -1,8 +1,6 @@
 package kube
 
 import (
-	"encoding/json"
-	"maps"
 	"runtime/debug"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,33 +28,5 @@ func (r *Reader) releaseMemory() {
 
 func (r *Reader) parseResource(item metav1.Object) *object.Object {
 	o := item.(*unstructured.Unstructured)
-	return r.opts.Kinds.NewResource(o.GetKind(), o, specAsWritten(o))
-}
-
-// specAsWritten undoes one thing that kubectl apply does when it creates an object:
-// it drops nulls, which turns "allowedNamespaces: {list: null}", meaning none, into
-// {}, meaning all. Its annotation still has them. Since {} is the broadest value,
-// the annotation can only narrow it.
-func specAsWritten(o *unstructured.Unstructured) any {
-	const field = "allowedNamespaces"
-	spec, _ := o.Object["spec"].(map[string]any)
-	if stored, ok := spec[field].(map[string]any); !ok || len(stored) > 0 {
-		return o.Object["spec"]
-	}
-	var applied struct {
-		Spec struct{ AllowedNamespaces map[string]any }
-	}
-	if json.Unmarshal([]byte(o.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
-		return spec
-	}
-	nulls := map[string]any{}
-	for key, value := range applied.Spec.AllowedNamespaces {
-		if value != nil {
-			return spec // Something else has written it since.
-		}
-		nulls[key] = nil
-	}
-	spec = maps.Clone(spec)
-	spec[field] = nulls
-	return spec
+	return object.Kinds(r.opts.Kinds).NewResource(o.GetKind(), o, o.Object["spec"])
 }

@@ -38,8 +38,8 @@ type Options struct {
 	// reach. Zero means resolver.DefaultMaxStaleness.
 	MaxStaleness time.Duration
 
-	// Log is slog.Default() if nil.
-	Log *slog.Logger
+	// Logger hears what cannot be read. Nil means nobody does.
+	Logger *slog.Logger
 }
 
 func (o Options) validate() error {
@@ -52,7 +52,7 @@ func (o Options) validate() error {
 	if o.MaxStaleness != 0 && o.MaxStaleness < time.Second {
 		return fmt.Errorf("--max-staleness: %v is less than a second", o.MaxStaleness)
 	}
-	return o.Kinds.Validate()
+	return object.Kinds(o.Kinds).Validate()
 }
 
 // Reader is a resolver.Reader on an API server. It refuses everything until Run
@@ -85,7 +85,7 @@ func New(config *rest.Config, opts Options) (*Reader, error) {
 		return nil, err
 	}
 	opts.MaxStaleness = cmp.Or(opts.MaxStaleness, resolver.DefaultMaxStaleness)
-	opts.Log = cmp.Or(opts.Log, slog.Default())
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	api, err := newAPIServer(config)
 	if err != nil {
 		return nil, err

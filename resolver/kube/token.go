@@ -70,7 +70,7 @@ func (r *Reader) Issuer(ctx context.Context, _ *plan.Federation) string {
 	}
 	var document struct{ Issuer string }
 	if err := r.api.getJSON(ctx, "/.well-known/openid-configuration", &document); err != nil {
-		r.opts.Log.Debug("cannot read the issuer of ServiceAccount tokens", "error", err)
+		r.opts.Logger.Debug("cannot read the issuer of ServiceAccount tokens", "error", err)
 	}
 	if ctx.Err() == nil {
 		r.issuer.Store(&issuer{url: document.Issuer, asked: now()})

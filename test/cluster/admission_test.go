@@ -39,6 +39,7 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 		{aRole("externalID: x"), "spec.externalID"},
 		{aRole("sourceIdentity: 'aws:me'"), "spec.sourceIdentity"},
 		{aRole("inlinePolicy: ' '"), "spec.inlinePolicy"},
+		{aRole("inlinePolicy: ''"), "spec.inlinePolicy"},
 		{aRole(`policyARNs: '["RestrictedCAPAPolicy"]'`), "spec.policyARNs"},
 		{aRole("policyARNs: [RestrictedCAPAPolicy]"), "spec.policyARNs[0]"},
 		{aRole(`tags: '["company": "acme"]'`), "spec.tags"},
@@ -69,7 +70,7 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 	const shared = `sessionName: s1, durationSeconds: 900, inlinePolicy: "{}\n", policyARNs: ["arn:aws:iam::aws:policy/p"]`
 	for _, manifest := range []string{
 		aRole(shared + `, externalID: id, tags: {équipe: a}, transitiveTags: [équipe], sourceIdentity: me, sourceIdentityRef: {kind: AWSClusterRoleIdentity, name: j}`),
-		aRole(`sessionName: "", externalID: "", inlinePolicy: "", tags: null`),
+		aRole(`sessionName: "", externalID: "", tags: null`),
 		webIdentity(shared + ", serviceAccountName: a, audiences: [a], expirationSeconds: 600"),
 		ours("AWSClusterStaticIdentity", "name: s", "secretRef: {name: keys, namespace: other}"),
 		aGrant("callers: ['spiffe://c/ns/{namespace}/sa/d', 'local:sidecar'], namespaces: {all: true}, azure: {}, aws: {}, explainOnly: false"),

@@ -26,7 +26,7 @@ func TestCheckAcceptsTheExamplesTogether(t *testing.T) {
 
 func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
 	dir := t.TempDir()
-	path := fx.Write(t, dir, "a.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a", `"AUTH_MODE\e[2J": x`, `AUTH_MODE: ""`))
+	path := fx.Write(t, dir, "a.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a", "note: x", `AUTH_MODE: ""`), fx.Role("r", "", "{}", `"\e[2J": x`))
 	stdout, _, code := testenv.Run(t, nil, testenv.Binary(t), "check", dir)
 	if wantContains(t, stdout, path+":10: error: Secret/a/aso-credential: AUTH_MODE is blank"); code != 1 || strings.ContainsAny(stdout, "\x1b") {
 		t.Errorf("exit code %d, with %q", code, stdout)

@@ -10,6 +10,9 @@ func fromCAPA(spec any, secretNamespace string) any {
 		return spec
 	}
 	fields = maps.Clone(fields)
+	if policy := fields["inlinePolicy"]; policy == nil || policy == "" {
+		delete(fields, "inlinePolicy")
+	}
 	switch name := fields["secretRef"].(type) {
 	case string, Unquoted:
 		fields["secretRef"] = map[string]any{"name": name, "namespace": secretNamespace}

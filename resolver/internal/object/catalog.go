@@ -25,6 +25,7 @@ type View interface {
 type Catalog struct {
 	mu      sync.RWMutex // guards the maps
 	objects map[Key]*Object
+	kinds   map[string]map[*Object]bool
 	grants  map[Key][]*Object // slices are replaced, never edited, since Grants shares them
 	sources map[Key]int       // how many roles name each source
 }
@@ -36,8 +37,12 @@ func (c *Catalog) Set(key Key, o *Object) []Key {
 	defer c.mu.Unlock()
 	if c.objects == nil {
 		c.objects, c.grants, c.sources = map[Key]*Object{}, map[Key][]*Object{}, map[Key]int{}
+		c.kinds = map[string]map[*Object]bool{}
 	}
 	old, changed := c.objects[key], []Key{key}
+	if old == o {
+		return nil
+	}
 	// Adding first keeps a source's count above zero across an edit of its role,
 	// which would otherwise wake every stream on that source.
 	if delete(c.objects, key); o != nil {
@@ -51,6 +56,10 @@ func (c *Catalog) Set(key Key, o *Object) []Key {
 }
 
 func (c *Catalog) index(o *Object, changed []Key) []Key {
+	if c.kinds[o.Key.Kind] == nil {
+		c.kinds[o.Key.Kind] = map[*Object]bool{}
+	}
+	c.kinds[o.Key.Kind][o] = true
 	if o.Grant != nil {
 		for _, key := range o.Grant.keys() {
 			c.grants[key] = append(slices.Clip(c.grants[key]), o)
@@ -66,6 +75,7 @@ func (c *Catalog) index(o *Object, changed []Key) []Key {
 }
 
 func (c *Catalog) unindex(o *Object, changed []Key) []Key {
+	delete(c.kinds[o.Key.Kind], o)
 	if o.Grant != nil {
 		for _, key := range o.Grant.keys() {
 			i := slices.Index(c.grants[key], o)
@@ -116,10 +126,10 @@ func (c *Catalog) IsSource(_ context.Context, key Key) (bool, error) {
 func (c *Catalog) List(_ context.Context, kind string) ([]*Object, error) {
 	var list []*Object
 	c.mu.RLock()
-	for o := range maps.Values(c.objects) {
-		if kind == "" || o.Key.Kind == kind {
-			list = append(list, o)
-		}
+	if kind == "" {
+		list = slices.Collect(maps.Values(c.objects))
+	} else {
+		list = slices.Collect(maps.Keys(c.kinds[kind]))
 	}
 	c.mu.RUnlock()
 	slices.SortFunc(list, func(a, b *Object) int { return cmp.Compare(a.Name, b.Name) })

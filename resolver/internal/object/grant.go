@@ -13,7 +13,7 @@ import (
 // NamespaceSegment, in a grant's caller, stands for the target's namespace.
 const NamespaceSegment = "{namespace}"
 
-// Grant is a valid CallerGrant.
+// Grant is a CallerGrant that is valid and not disabled.
 type Grant struct {
 	Callers     []string
 	Namespaces  Namespaces
@@ -21,7 +21,7 @@ type Grant struct {
 
 	Azure       bool
 	AllowGlobal bool
-	// Resources are the extra scopes, as ScopeResource returns them.
+	// Resources are the extra scopes, as ParseScope returns them.
 	Resources []string
 
 	AWS          bool
@@ -122,7 +122,7 @@ func parseGrant(o *Object, raw any) {
 	if !g.Azure && !g.AWS {
 		o.Warnings.Add("spec", `covers no cloud: add "azure: {}" or "aws: {}"`)
 	}
-	if len(o.Problems) == 0 {
+	if len(o.Problems) == 0 && !o.Disabled {
 		o.Grant = g
 	}
 }
@@ -157,7 +157,7 @@ func checkCaller(caller string) error {
 func parseGrantedScopes(o *Object, scopes []string) []string {
 	var resources []string
 	for i, scope := range scopes {
-		resource, ok := ScopeResource(strings.TrimSuffix(scope, DefaultScopeSuffix) + DefaultScopeSuffix)
+		_, resource, ok := ParseScope(strings.TrimSuffix(scope, DefaultScopeSuffix) + DefaultScopeSuffix)
 		if !ok {
 			o.Problems.Add(ItemPath("spec.azure.scopes", i), "is %.100q, not a scope such as https://vault.azure.net/.default", scope)
 		}
@@ -179,17 +179,20 @@ func checkAllowSources(o *Object, sources []string) {
 // DefaultScopeSuffix ends every scope that an application can ask Entra for.
 const DefaultScopeSuffix = "/.default"
 
-// ScopeResource returns the resource that a scope is for, in one spelling, or
-// false if Entra would reject the scope.
-func ScopeResource(scope string) (string, bool) {
-	resource, ok := strings.CutSuffix(scope, DefaultScopeSuffix)
-	if !ok || len(scope) > 512 || !IsPrintable(scope) || strings.Contains(scope, "*") {
-		return "", false
+// ParseScope returns a scope, and the resource that it is for, each in one spelling.
+// It returns false if Entra would reject the scope.
+func ParseScope(text string) (scope, resource string, ok bool) {
+	uri, ok := strings.CutSuffix(text, DefaultScopeSuffix)
+	if !ok || len(text) > 512 || !IsPrintable(text) || strings.Contains(text, "*") || strings.HasSuffix(uri, "//") {
+		return "", "", false
 	}
-	resource = strings.ToLower(strings.TrimRight(resource, "/"))
-	if isGUID(resource) {
-		return resource, true
+	u, err := url.Parse(uri)
+	if err != nil || u.Scheme == "" && !isGUID(strings.ToLower(uri)) {
+		return "", "", false
 	}
-	u, err := url.Parse(resource)
-	return resource, err == nil && u.Scheme != ""
+	if u.Scheme == "" || len(u.Path) <= 1 && u.Opaque == "" { // Only a path can have a case.
+		uri = strings.ToLower(uri)
+	}
+	// The slash stays in the scope, since some services insist on it.
+	return uri + DefaultScopeSuffix, strings.TrimSuffix(uri, "/"), true
 }

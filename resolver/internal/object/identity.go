@@ -2,6 +2,9 @@ package object
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -64,21 +67,40 @@ func parseRoleIdentity(o *Object, raw any) {
 	o.Identity = &Identity{
 		Method:  brokerv1.Method_METHOD_ASSUME_ROLE,
 		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
-		Role:    parseRole(o, spec.AWSRoleSpec),
+		Role:    parseRole(o, spec.AWSRoleSpec, raw),
 		Source:  ControllerIdentityKey,
 	}
 	parseAssumeRole(o, spec, o.Identity.Role)
-	ref := spec.SourceIdentityRef
-	if ref == nil {
-		return
+	if ref := spec.SourceIdentityRef; ref != nil {
+		o.Identity.Source = Key{Kind: ref.Kind, Name: ref.Name}
+		if !slices.Contains(ClusterIdentityKinds, ref.Kind) {
+			o.Problems.Add("spec.sourceIdentityRef.kind", "is %.64q: a source is one of %s", ref.Kind, strings.Join(ClusterIdentityKinds, ", "))
+		}
+		if !IsObjectName(ref.Name) {
+			o.Problems.Add("spec.sourceIdentityRef.name", "must name the source identity")
+		}
 	}
-	o.Identity.Source = Key{Kind: ref.Kind, Name: ref.Name}
-	if !slices.Contains(ClusterIdentityKinds, ref.Kind) {
-		o.Problems.Add("spec.sourceIdentityRef.kind", "is %.64q: a source is one of %s", ref.Kind, strings.Join(ClusterIdentityKinds, ", "))
+	if len(o.Problems) > 0 && (spec.SourceIdentityRef == nil || !slices.Contains(ClusterIdentityKinds, o.Identity.Source.Kind)) {
+		o.Identity.Source = Key{Kind: v1alpha1.KindAWSClusterRoleIdentity, Name: meantSource(raw)}
 	}
-	if !IsObjectName(ref.Name) {
-		o.Problems.Add("spec.sourceIdentityRef.name", "must name the source identity")
+}
+
+// meantSource guesses the role that a garbled reference names. The guess only keeps
+// that role a source, which a typo would otherwise free to be handed out.
+func meantSource(raw any) string {
+	fields, _ := raw.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !strings.HasPrefix(strings.ToLower(key), "s") || key == "sessionName" {
+			continue
+		}
+		if ref, ok := fields[key].(map[string]any); ok {
+			return fmt.Sprint(ref["name"])
+		}
+		if text, ok := fields[key].(string); ok && key != "sourceIdentity" {
+			return path.Base(text)
+		}
 	}
+	return ""
 }
 
 func parseServiceAccountIdentity(o *Object, raw any) {
@@ -99,7 +121,7 @@ func parseServiceAccountIdentity(o *Object, raw any) {
 	o.Identity = &Identity{
 		Method:     brokerv1.Method_METHOD_WEB_IDENTITY,
 		Allowed:    Namespaces{list: []string{o.Key.Namespace}},
-		Role:       parseRole(o, spec.AWSRoleSpec),
+		Role:       parseRole(o, spec.AWSRoleSpec, raw),
 		Federation: federation,
 	}
 	if !IsObjectName(federation.ServiceAccount) {

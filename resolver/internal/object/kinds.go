@@ -27,16 +27,11 @@ var ResourceGroupKinds = []schema.GroupKind{
 	{Group: "resources.azure.com", Kind: "ResourceGroup"},
 }
 
-// Kinds says which custom resources a Reader reads.
+// Kinds is resolver.Kinds, with what the Readers need of it.
 type Kinds struct {
-	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
-	CAPA bool
-	// CAPASecretNamespace holds the Secrets of CAPA's static identities. Empty
-	// means "capa-system".
+	CAPA                bool
 	CAPASecretNamespace string
-	// AzureOwners are the kinds that the walk up to a resource group may pass
-	// through. Empty means AzureResourceGroup and ASO's ResourceGroup.
-	AzureOwners []schema.GroupKind
+	AzureOwners         []schema.GroupKind
 }
 
 // Validate rejects kinds that cannot work.
@@ -54,10 +49,13 @@ func (k Kinds) Validate() error {
 
 // Owners returns the kinds to pass to NewOwner.
 func (k Kinds) Owners() []schema.GroupKind {
-	if len(k.AzureOwners) == 0 {
+	switch {
+	case len(k.AzureOwners) == 0:
 		return ResourceGroupKinds
+	case slices.Contains(k.AzureOwners, ResourceGroupKinds[0]) || slices.Contains(k.AzureOwners, ResourceGroupKinds[1]):
+		return k.AzureOwners
 	}
-	return k.AzureOwners
+	return slices.Concat(k.AzureOwners, ResourceGroupKinds) // A walk must be able to end.
 }
 
 // Resources returns the kinds to pass to NewResource.
@@ -86,6 +84,7 @@ func IsClusterScoped(kind string) bool {
 // JSON. It does not change spec.
 func (k Kinds) NewResource(kind string, meta metav1.Object, spec any) *Object {
 	o := newObject(kind, meta)
+	spec = specAsWritten(meta, spec)
 	if k.CAPA && slices.Contains(ClusterIdentityKinds, kind) {
 		spec = fromCAPA(spec, cmp.Or(k.CAPASecretNamespace, "capa-system"))
 	}

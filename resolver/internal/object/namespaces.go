@@ -1,6 +1,8 @@
 package object
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,4 +86,32 @@ func parseAllowedNamespaces(o *Object, allowed *v1alpha1.AllowedNamespaces) Name
 		o.Warnings.Add(path, "admits no namespace: give a list or a selector")
 	}
 	return n
+}
+
+// specAsWritten undoes one thing that kubectl apply does when it creates an object:
+// it drops nulls, which turns "allowedNamespaces: {list: null}", meaning none, into
+// {}, meaning all. Its annotation still has them. Since {} is the broadest value,
+// the annotation can only narrow it.
+func specAsWritten(meta metav1.Object, spec any) any {
+	const field, annotation = "allowedNamespaces", "kubectl.kubernetes.io/last-applied-configuration"
+	fields, _ := spec.(map[string]any)
+	if stored, ok := fields[field].(map[string]any); !ok || len(stored) > 0 {
+		return spec
+	}
+	var applied struct {
+		Spec struct{ AllowedNamespaces map[string]any }
+	}
+	if json.Unmarshal([]byte(meta.GetAnnotations()[annotation]), &applied) != nil {
+		return spec
+	}
+	nulls := map[string]any{}
+	for key, value := range applied.Spec.AllowedNamespaces {
+		if value != nil {
+			return spec // Something else has written it since.
+		}
+		nulls[key] = nil
+	}
+	fields = maps.Clone(fields)
+	fields[field] = nulls
+	return fields
 }

@@ -2,7 +2,9 @@ package object
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -82,4 +84,16 @@ func TestAChangeWakesOnlyThoseWhoReadIt(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAFileThatNeverOpensHoldsUpOnlyItsNamespace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release, started := make(chan struct{}), new(atomic.Int32)
+		defer close(release)
+		endless := func() bundle { started.Add(1); <-release; return bundle{} }
+		first, second := oneAtATime("a", endless), oneAtATime("a", endless)
+		if other := oneAtATime("b", func() bundle { return bundle{} }); first.err == nil || second.err == nil || other.err != nil || started.Load() != 1 {
+			t.Errorf("got %v, %v and %v, with %d started", first.err, second.err, other.err, started.Load())
+		}
+	})
 }

@@ -35,7 +35,7 @@ var (
 )
 
 // parseRole reads what every way of assuming a role shares.
-func parseRole(o *Object, spec v1alpha1.AWSRoleSpec) *plan.Role {
+func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
 	defaultName := "credbroker-" + o.Key.Name
 	role := &plan.Role{
 		SessionName:     cmp.Or(strings.TrimSpace(spec.SessionName), defaultName[:min(len(defaultName), maxSessionName)]),
@@ -55,8 +55,9 @@ func parseRole(o *Object, spec v1alpha1.AWSRoleSpec) *plan.Role {
 	}
 	// A policy that a template left blank must not pass for no policy, which is broader.
 	var policy map[string]json.RawMessage
-	if spec.InlinePolicy != "" && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
-		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}`)
+	fields, _ := raw.(map[string]any)
+	if _, given := fields["inlinePolicy"]; given && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
+		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or remove the field`)
 	}
 	checkPolicyARNs(o, role)
 	return role

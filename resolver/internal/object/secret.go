@@ -16,8 +16,9 @@ import (
 // What it means depends on how a request reaches it, so each reading is made on
 // first use and then kept.
 type Secret struct {
-	keys   []string // sorted
-	values map[string]secret.Value
+	namespace string
+	keys      []string // sorted
+	values    map[string]secret.Value
 
 	tenant, global reading[*AzureSecret]
 	aws            reading[*plan.StaticKeys]
@@ -37,7 +38,7 @@ func (r *reading[T]) get(s *Secret, parse func(*Secret, *Problems) T) (T, Proble
 // NewSecret parses a Secret. It keeps no reference to data.
 func NewSecret(meta metav1.Object, data map[string][]byte) *Object {
 	o := newObject(KindSecret, meta)
-	o.Secret = &Secret{keys: slices.Sorted(maps.Keys(data))}
+	o.Secret = &Secret{namespace: o.Key.Namespace, keys: slices.Sorted(maps.Keys(data))}
 	for key, value := range data {
 		if !slices.Contains(azureKeys, key) && !isAWSKey(key) {
 			continue

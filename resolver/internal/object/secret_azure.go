@@ -154,7 +154,7 @@ func (c *AzureSecret) useClientSecret(s *Secret, problems *Problems) {
 
 func (c *AzureSecret) useCertificate(s *Secret, problems *Problems) {
 	// Not s.text: PKCS#12 is binary, and may end in a byte that looks like a space.
-	bundle, err := certificateAsPEM([]byte(s.values[keyCertificate].Reveal()), s.text(keyCertificatePassword))
+	bundle, err := certificateAsPEM(s.namespace, []byte(s.values[keyCertificate].Reveal()), s.text(keyCertificatePassword))
 	if err != nil {
 		problems.Add(keyCertificate, "%v", err)
 	}

@@ -30,7 +30,7 @@ type Log struct {
 
 	mu      sync.Mutex // guards the fields below, and each batch's err and ended
 	pending *batch     // gathers lines until the writer takes it
-	spare   []byte     // the last batch's buffer, for the next
+	spares  [2][]byte  // buffers of written batches: one is gathered while one is written
 	closed  bool
 }
 
@@ -72,7 +72,7 @@ func (l *Log) Write(r *Record) error {
 }
 
 func (l *Log) startBatch() *batch {
-	b := &batch{lines: l.spare[:0], done: make(chan struct{})}
+	b := &batch{lines: l.spares[0][:0], done: make(chan struct{})}
 	b.timer = time.AfterFunc(Deadline, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -81,7 +81,7 @@ func (l *Log) startBatch() *batch {
 		}
 		b.end(errTimeout)
 	})
-	l.pending, l.spare = b, nil
+	l.pending, l.spares = b, [2][]byte{l.spares[1]}
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -122,7 +122,7 @@ func (l *Log) run() {
 
 		l.mu.Lock()
 		b.end(err)
-		l.spare = b.lines
+		l.spares = [2][]byte{b.lines, l.spares[0]}
 		l.mu.Unlock()
 	}
 }

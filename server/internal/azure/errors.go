@@ -69,9 +69,10 @@ func classify(c *plan.Azure, assertion secret.Value, x *outbound.Exchange) error
 	}
 	what := x.Describe(name, cmp.Or(reply.TraceID, x.Header.Get("X-Ms-Request-Id")))
 
-	// Any other status, or a page that is not JSON, is a proxy or an outage speaking.
+	// Any other status, or a page with no code, is a proxy or an outage speaking. Only
+	// the managed identity endpoints refuse without a code.
 	saysNo := x.Status == http.StatusBadRequest || x.Status == http.StatusUnauthorized || x.Status == http.StatusForbidden
-	if !saysNo || !isJSON {
+	if !saysNo || code == 0 && (!isJSON || c.Method != brokerv1.Method_METHOD_MANAGED_IDENTITY) {
 		return refusal.New(brokerv1.ReasonCloudUnavailable, c.Source, "got no token from Entra (%s): try again", what).
 			After(x.RetryAfter()).Because(x.Err)
 	}

@@ -102,6 +102,7 @@ type Cache struct {
 	fetches  sync.WaitGroup
 
 	mu      sync.Mutex // guards the fields below and every entry; never held across a Fetch
+	closed  bool
 	entries map[plan.Key]*entry
 	recency list.List // of *entry, the latest used first
 }
@@ -116,6 +117,7 @@ func New(capacity int) *Cache {
 // Close ends every fetch and waits for them.
 func (c *Cache) Close() {
 	c.mu.Lock()
+	c.closed = true
 	c.cancel()
 	for _, e := range c.entries {
 		c.remove(e)
@@ -131,77 +133,6 @@ func (c *Cache) Len() int {
 	return len(c.entries)
 }
 
-// Get returns the token for a key, or a refusal. If ctx ends, the fetch that it was
-// waiting for goes on for the others.
-func (c *Cache) Get(ctx context.Context, req *Request) (Result, error) {
-	for {
-		result, f, mine, err := c.lookUp(req)
-		if f == nil {
-			return result, err
-		}
-		select {
-		case <-f.done:
-		case <-ctx.Done():
-			return Result{}, refusal.New(brokerv1.ReasonCloudUnavailable, "",
-				"the cloud has not answered yet: try again").After(firstBackoff).Because(ctx.Err())
-		}
-		switch {
-		case f.err == nil && (mine || req.Claims == ""):
-			return f.result, nil
-		case f.err != nil && mine && !(f.Forced && f.passing && req.Claims == "" && req.RejectedFingerprint == ""):
-			return Result{}, f.err
-		}
-		// Another's fetch did not settle this request, or only min_validity was
-		// missed. What the entry says now does.
-	}
-}
-
-// lookUp answers from the entry, or returns a fetch to wait for and whether this
-// request started it.
-func (c *Cache) lookUp(req *Request) (_ Result, _ *flight, mine bool, _ error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ctx.Err() != nil {
-		return Result{}, nil, false, errClosed
-	}
-	now, e := time.Now(), c.entries[req.Key]
-	if e == nil {
-		// Before there is an entry, or a flood that is turned away would still evict others.
-		if err := req.admit(); err != nil {
-			return Result{}, nil, false, err
-		}
-		e = c.add(req.Key)
-		c.use(e, req, now)
-		return Result{}, c.start(e, Attempt{Forced: req.Claims != "", Claims: req.Claims}), true, nil
-	}
-	c.use(e, req, now)
-	held := e.token.usable(now)
-	forced := req.Claims != "" || held && (req.RejectedFingerprint == e.token.fingerprint || !e.token.outlasts(now, req.MinValidity))
-	mayForce := now.Sub(e.forcedAt) >= forceInterval
-	backingOff := e.failure != nil && now.Before(e.retryAt)
-
-	switch {
-	case held && !forced:
-		if e.flight == nil && !now.Before(e.refreshAt) {
-			c.start(e, Attempt{Background: true})
-		}
-		return e.hit(now), nil, false, nil
-	case e.flight != nil:
-		return Result{}, e.flight, false, nil
-	case backingOff && (!held || req.Claims != "" || req.RejectedFingerprint == e.token.fingerprint):
-		return Result{}, nil, false, e.failure.After(e.retryAt.Sub(now))
-	case backingOff, forced && !mayForce && held && (req.Claims == "" || req.Claims == e.claims):
-		return e.hit(now), nil, false, nil // There is no better token to be had.
-	case forced && !mayForce:
-		return Result{}, nil, false, refusal.New(brokerv1.ReasonRateLimited, "",
-			"options.azure.claims can force a new token only once in %v: try again", forceInterval).After(e.forcedAt.Add(forceInterval).Sub(now))
-	}
-	if err := req.admit(); err != nil {
-		return Result{}, nil, false, err
-	}
-	return Result{}, c.start(e, Attempt{Forced: forced, Claims: req.Claims}), true, nil
-}
-
 var errClosed = refusal.New(brokerv1.ReasonShuttingDown, "", "the broker is shutting down: try another replica")
 
 func (c *Cache) add(key plan.Key) *entry {
@@ -213,7 +144,10 @@ func (c *Cache) add(key plan.Key) *entry {
 }
 
 func (c *Cache) use(e *entry, req *Request, now time.Time) {
-	c.recency.MoveToFront(e.place)
+	// Moving touches both neighbours, and within a second the order does not matter.
+	if now.Unix() != e.usedAt.Unix() {
+		c.recency.MoveToFront(e.place)
+	}
 	e.fetch, e.usedAt, e.usedSinceFetch = req.Fetch, now, true
 }
 

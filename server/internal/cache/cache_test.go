@@ -69,7 +69,7 @@ func (c *cloud) count() int {
 }
 
 func (c *cloud) get(fresh Freshness) (Result, error) {
-	return c.Get(c.t.Context(), &Request{Fetch: c.fetch, Freshness: fresh})
+	return c.Get(c.t.Context(), Request{Fetch: c.fetch, Freshness: fresh})
 }
 
 func (c *cloud) mustGet(fresh Freshness) Result {
@@ -89,7 +89,7 @@ func TestACallerThatGivesUpEndsNobodyElsesFetch(t *testing.T) {
 		c.latency = 5 * time.Second
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, err := c.Get(ctx, &Request{Fetch: c.fetch}); err == nil {
+		if _, err := c.Get(ctx, Request{Fetch: c.fetch}); err == nil {
 			t.Error("it did not give up")
 		}
 		if got := c.mustGet(Freshness{}); got.Outcome != Miss || c.count() != 1 {
@@ -102,7 +102,7 @@ func TestAHungFetchHoldsUpNoOtherKeyAndEndsByItself(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, c *cloud) {
 		hung := make(chan error)
 		go func() {
-			_, err := c.Get(t.Context(), &Request{Key: plan.Key{1}, Fetch: func(ctx context.Context, _ Attempt) (*Token, error) { <-ctx.Done(); return nil, outage }})
+			_, err := c.Get(t.Context(), Request{Key: plan.Key{1}, Fetch: func(ctx context.Context, _ Attempt) (*Token, error) { <-ctx.Done(); return nil, outage }})
 			hung <- err
 		}()
 		synctest.Wait()
@@ -231,6 +231,46 @@ func TestOtherClaimsMustWaitTheirTurn(t *testing.T) {
 	})
 }
 
+func TestAMinValidityThatCannotBeMetStarvesNoClaims(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		c.mustGet(Freshness{})
+		c.mustGet(Freshness{MinValidity: 2 * time.Hour})
+		_, err := c.get(Freshness{Claims: "{}"})
+		time.Sleep(refusal.From(err).RetryAfter)
+		c.mustGet(Freshness{MinValidity: 2 * time.Hour})
+		c.mustGet(Freshness{Claims: "{}"})
+	})
+}
+
+func TestATokenThatMissesMinValidityIsServedWhenNoBetterOneComes(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		first, demanding := c.mustGet(Freshness{}), Request{Fetch: c.fetch, Freshness: Freshness{MinValidity: 2 * time.Hour}}
+		limited := demanding
+		limited.Admit = func() error { return denial }
+		c.set(func() { c.latency = time.Hour })
+		for _, req := range []Request{limited, demanding} {
+			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+			if got, err := c.Get(ctx, req); got.Token != first.Token {
+				t.Errorf("got %v", err)
+			}
+			cancel()
+		}
+	})
+}
+
+func TestForcedFetchesHonourRetryAfter(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, c *cloud) {
+		first := c.mustGet(Freshness{})
+		c.set(func() { c.err = outage.After(5 * time.Minute) })
+		for ; time.Since(c.start) < 4*time.Minute; time.Sleep(time.Second) {
+			_, _ = c.get(Freshness{RejectedFingerprint: first.Fingerprint()})
+		}
+		if c.count() != 2 {
+			t.Errorf("the cloud was called at %v", c.calls)
+		}
+	})
+}
+
 func TestAForcedFetchThatFailsAffectsOnlyItsCaller(t *testing.T) {
 	for name, force := range forcers {
 		for _, failure := range []error{outage, denial} {
@@ -252,7 +292,7 @@ func TestAForcedFetchThatFailsAffectsOnlyItsCaller(t *testing.T) {
 func TestBadClaimsOnAColdEntryDoNotFailThoseWhoWaitBehindThem(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, c *cloud) {
 		go func() {
-			_, _ = c.Get(t.Context(), &Request{Freshness: Freshness{Claims: "{}"}, Fetch: func(context.Context, Attempt) (*Token, error) {
+			_, _ = c.Get(t.Context(), Request{Freshness: Freshness{Claims: "{}"}, Fetch: func(context.Context, Attempt) (*Token, error) {
 				time.Sleep(time.Second)
 				return nil, denial
 			}})
@@ -265,7 +305,7 @@ func TestBadClaimsOnAColdEntryDoNotFailThoseWhoWaitBehindThem(t *testing.T) {
 func TestASourceThatReturnsTheSameTokenIsNotSpunOn(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, c *cloud) {
 		expires, calls := time.Now().Add(time.Hour), 0
-		req := &Request{Fetch: func(context.Context, Attempt) (*Token, error) {
+		req := Request{Fetch: func(context.Context, Attempt) (*Token, error) {
 			calls++
 			return &Token{AccessToken: secret.New("same"), ExpiresAt: expires}, nil
 		}}
@@ -285,8 +325,9 @@ func TestTheLeastRecentlyUsedEntryMakesRoom(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, c *cloud) {
 		var got []Outcome
 		for _, key := range []byte{1, 2, 3, 1, 4, 1, 2} {
-			result, _ := c.Get(t.Context(), &Request{Key: plan.Key{key}, Fetch: c.fetch})
+			result, _ := c.Get(t.Context(), Request{Key: plan.Key{key}, Fetch: c.fetch})
 			got = append(got, result.Outcome)
+			time.Sleep(time.Second)
 		}
 		if want := []Outcome{Miss, Miss, Miss, Hit, Miss, Hit, Miss}; !slices.Equal(got, want) || c.Len() != 3 {
 			t.Errorf("got %v, with %d entries", got, c.Len())
@@ -298,7 +339,7 @@ func TestRequestsThatAreTurnedAwayEvictNothing(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, c *cloud) {
 		c.mustGet(Freshness{})
 		for key := range byte(10) {
-			_, _ = c.Get(t.Context(), &Request{Key: plan.Key{key + 1}, Fetch: c.fetch, Admit: func() error { return denial }})
+			_, _ = c.Get(t.Context(), Request{Key: plan.Key{key + 1}, Fetch: c.fetch, Admit: func() error { return denial }})
 		}
 		if got := c.mustGet(Freshness{}); got.Outcome != Hit || c.Len() != 1 {
 			t.Errorf("got a %s, with %d entries", got.Outcome, c.Len())
@@ -314,7 +355,7 @@ func BenchmarkHit(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		req.Key = credential.Key()
-		if _, err := c.Get(b.Context(), &req); err != nil {
+		if _, err := c.Get(b.Context(), req); err != nil {
 			b.Fatal(err)
 		}
 	}

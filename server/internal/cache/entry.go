@@ -24,7 +24,8 @@ type entry struct {
 
 	usedAt         time.Time
 	usedSinceFetch bool
-	forcedAt       time.Time
+	mayForceAt     time.Time
+	reservedUntil  time.Time // when min_validity may take a turn to force again
 
 	failure *refusal.Error // of the last fetch that was not forced, if it failed
 	backoff time.Duration

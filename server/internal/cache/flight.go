@@ -58,7 +58,7 @@ func (c *Cache) call(fetch Fetch, attempt Attempt) (token *Token, err error) {
 func (c *Cache) land(e *entry, token *Token, err error) {
 	f, now := e.flight, time.Now()
 	defer close(f.done)
-	if e.flight = nil; c.ctx.Err() != nil {
+	if e.flight = nil; c.closed {
 		f.err = errClosed
 		return
 	}
@@ -66,7 +66,7 @@ func (c *Cache) land(e *entry, token *Token, err error) {
 
 	outcome := Miss
 	if f.Forced {
-		outcome, e.forcedAt = Forced, now
+		outcome, e.mayForceAt = Forced, now.Add(forceInterval)
 	}
 	if err == nil && !token.usable(now) {
 		err = refusal.New(brokerv1.ReasonCloudUnavailable, "",
@@ -82,8 +82,10 @@ func (c *Cache) land(e *entry, token *Token, err error) {
 	f.err = refusal.From(err)
 	f.passing = isDoubtful || f.err.Passing()
 	// What one caller forced, perhaps with claims of its own, must not fail the others.
-	if !f.Forced {
-		e.fail(f.err, f.passing, now)
-		f.err = e.failure
+	if f.Forced {
+		e.mayForceAt = now.Add(max(forceInterval, min(f.err.RetryAfter, longestRetryAfter)))
+		return
 	}
+	e.fail(f.err, f.passing, now)
+	f.err = e.failure
 }

@@ -27,5 +27,5 @@ func Earlier(stated, latest time.Time) time.Time {
 	case stated.Before(latest):
 		return stated
 	}
-	return latest
+	return latest.Round(0) // The monotonic clock stops while a machine sleeps.
 }

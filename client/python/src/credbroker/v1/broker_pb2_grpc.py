@@ -36,6 +36,9 @@ class BrokerServiceStub(object):
     "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
     waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
     the caller already holds is still good. After any other code, drop it.
+
+    Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
+    connection that fails or has reached its age. Open the stream again then.
     """
 
     def __init__(self, channel):
@@ -82,6 +85,9 @@ class BrokerServiceServicer(object):
     "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
     waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
     the caller already holds is still good. After any other code, drop it.
+
+    Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
+    connection that fails or has reached its age. Open the stream again then.
     """
 
     def GetToken(self, request, context):
@@ -174,6 +180,9 @@ class BrokerService(object):
     "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
     waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
     the caller already holds is still good. After any other code, drop it.
+
+    Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
+    connection that fails or has reached its age. Open the stream again then.
     """
 
     @staticmethod
