@@ -2,8 +2,6 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-func init() { knownTypes = append(knownTypes, &KeyVault{}, &KeyVaultList{}) }
-
 // KeyVault is an Azure Key Vault that "credbroker keyvault" keeps in being.
 // Deleting the object soft-deletes the vault, and never purges it.
 // +kubebuilder:object:root=true

@@ -23,4 +23,5 @@ var knownTypes = []runtime.Object{
 	&AWSClusterStaticIdentity{}, &AWSClusterStaticIdentityList{},
 	&AWSClusterRoleIdentity{}, &AWSClusterRoleIdentityList{},
 	&AWSServiceAccountIdentity{}, &AWSServiceAccountIdentityList{},
+	&KeyVault{}, &KeyVaultList{},
 }

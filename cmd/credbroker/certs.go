@@ -18,8 +18,6 @@ import (
 
 var fileStem = regexp.MustCompile(`^\w[\w.-]*$`)
 
-func init() { register(newCertsCommand) }
-
 type certsFlags struct {
 	dir                  string
 	servers, clients     []string

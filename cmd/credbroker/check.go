@@ -17,8 +17,6 @@ import (
 	"github.com/credbroker/credbroker/resolver/folder"
 )
 
-func init() { register(newCheckCommand) }
-
 type checkFlags struct {
 	policy  policyFlags
 	kube    kubeFlags
@@ -35,7 +33,7 @@ func newCheckCommand() *cobra.Command {
 subjects the clouds must trust. It makes the checks that serve would, so give it the
 same flags. It calls no cloud and writes nothing. The exit code is 1 if it finds errors.`,
 		Example: `  # In CI, before manifests are applied.
-  credbroker check deploy/
+  credbroker check manifests/
 
   # Before moving a Cluster API cluster onto the broker.
   credbroker check --kubeconfig ~/.kube/config --aws-identities capa`,

@@ -10,8 +10,6 @@ import (
 	"github.com/credbroker/credbroker/client"
 )
 
-func init() { register(newConfigCommand) }
-
 func newConfigCommand() *cobra.Command {
 	var (
 		flags   callFlags

@@ -18,8 +18,6 @@ import (
 	"github.com/credbroker/credbroker/internal/sandbox"
 )
 
-func init() { register(newDevCommand) }
-
 // devCaller is the name that the example grant allows.
 const devCaller = "spiffe://cluster.local/ns/platform/sa/controller"
 

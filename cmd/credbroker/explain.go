@@ -11,8 +11,6 @@ import (
 	"github.com/credbroker/credbroker/client"
 )
 
-func init() { register(newExplainCommand) }
-
 func newExplainCommand() *cobra.Command {
 	var (
 		flags    callFlags

@@ -23,8 +23,6 @@ import (
 	"github.com/credbroker/credbroker/reconciler/keyvault"
 )
 
-func init() { register(newKeyVaultCommand) }
-
 type keyVaultFlags struct {
 	client         clientFlags
 	cluster        kubeFlags

@@ -30,10 +30,6 @@ func main() {
 	}
 }
 
-var commands []func() *cobra.Command
-
-func register(f func() *cobra.Command) { commands = append(commands, f) }
-
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "credbroker",
@@ -54,9 +50,11 @@ Every flag has an environment variable: --tls-cert is CREDBROKER_TLS_CERT.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	for _, f := range commands {
-		root.AddCommand(f())
-	}
+	root.AddCommand(
+		newDevCommand(), newServeCommand(), newProxyCommand(), newKeyVaultCommand(),
+		newTokenCommand(), newConfigCommand(), newExplainCommand(), newWhoAmICommand(),
+		newCheckCommand(), newCertsCommand(),
+	)
 	return root
 }
 

@@ -8,8 +8,6 @@ import (
 	"github.com/credbroker/credbroker/client/proxy"
 )
 
-func init() { register(newProxyCommand) }
-
 func newProxyCommand() *cobra.Command {
 	var (
 		connection             clientFlags

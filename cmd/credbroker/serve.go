@@ -23,8 +23,6 @@ import (
 	"github.com/credbroker/credbroker/server"
 )
 
-func init() { register(newServeCommand) }
-
 var regionPattern = regexp.MustCompile(`^[a-z]+(-[a-z0-9]+)+$`)
 
 type serveFlags struct {

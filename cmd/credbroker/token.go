@@ -20,8 +20,6 @@ const (
 	formatEnv               = "env"
 )
 
-func init() { register(newTokenCommand) }
-
 func newTokenCommand() *cobra.Command {
 	var (
 		flags   callFlags

@@ -10,8 +10,6 @@ import (
 	"github.com/credbroker/credbroker/client"
 )
 
-func init() { register(newWhoAmICommand) }
-
 func newWhoAmICommand() *cobra.Command {
 	var flags callFlags
 	cmd := &cobra.Command{
