@@ -46,6 +46,7 @@ func TestTheFirstAzureLevelThatAppliesWins(t *testing.T) {
 		{name: "a group with no annotation", target: fx.Azure("a", fx.In("plain")), source: "Secret/a/aso-credential", level: brokerv1.Level_LEVEL_NAMESPACE},
 		{name: "global", target: fx.Azure("b", nil), source: globalSource, level: brokerv1.Level_LEVEL_GLOBAL, verify: records("")},
 		{name: "an unknown namespace", target: fx.Azure("c", nil), reason: brokerv1.ReasonNamespaceNotFound, says: list("Namespace/c")},
+		{name: "an invalid namespace", objects: list(fx.Namespace("c", "tier: ｇold")), target: fx.Azure("c", nil), reason: invalid, says: list("metadata.labels.tier")},
 		{name: "another namespace's Secret", target: fx.Azure("b", fx.From("of-resource")), reason: notFound, says: list("Secret/b/of-resource")},
 		{name: "an absent owner", target: fx.Azure("a", fx.In("gone")), reason: brokerv1.ReasonOwnerNotFound, says: list("AzureResourceGroup/a/gone")},
 

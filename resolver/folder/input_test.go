@@ -160,6 +160,8 @@ func brokenFiles() map[string]string {
 		":3: is a list with no items":                         "apiVersion: v1\nkind: List\nitems:\n  kind: Secret",
 		`"Secret" in "core.k8s.io/v1" is not a kind`:          strings.Replace(secret, "v1", "core.k8s.io/v1", 1),
 		":1: Secret s has no valid metadata.namespace":        "<<: {apiVersion: v1, kind: list, items: [{apiVersion: v1, kind: Secret, metadata: {name: s}}]}",
+		":1: is a Markdown fence":                             "```yaml\n" + secret,
+		":1: has a no-break space":                            strings.Replace(secret, " ", "\u00a0", 1),
 		":9: is indented with a tab":                          secret + "\n\tAUTH_MODE: PLANTED",
 		"a value that starts with * is no alias":              secret + "\n  other: *PLANTED",
 		":9: has a value that starts with !":                  secret + "\n  other: !PLANTED",

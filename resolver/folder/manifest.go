@@ -171,6 +171,11 @@ func (s *snapshot) parse(kind schema.GroupKind, meta *metav1.ObjectMeta, m manif
 	switch {
 	case kind == namespaceKind:
 		o = object.NewNamespace(meta)
+		for key, value := range meta.Labels { // which no selector could match
+			if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
+				problems.Add(object.FieldPath("metadata.labels", key), "is not a label: use ASCII letters, digits and -_.")
+			}
+		}
 	case slices.Contains(s.kinds.Owners(), kind):
 		if o = object.NewOwner(kind, meta); kind.Group == v1alpha1.GroupVersion.Group && kind.Kind == v1alpha1.KindAzureResourceGroup {
 			problems = append(problems, object.Decode(spec, "spec", &v1alpha1.AzureResourceGroupSpec{})...)

@@ -76,6 +76,12 @@ func syntaxError(err error, text []byte) *FileError {
 		if key := crampedPattern.FindStringSubmatch(lines[i]); key != nil {
 			return &FileError{Line: i + 1, Message: key[1] + " needs a space after its colon"}
 		}
+		if strings.HasPrefix(lines[i], "```") {
+			return &FileError{Line: i + 1, Message: "is a Markdown fence: remove it"}
+		}
+		if strings.ContainsRune(lines[i], '\u00a0') {
+			return &FileError{Line: i + 1, Message: "has a no-break space, as pasted from a web page: type a plain one"}
+		}
 		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 			return &FileError{Line: i + 1, Message: "is indented with a tab: YAML needs spaces"}
 		}

@@ -80,7 +80,7 @@ func TestEveryLinkAndEveryTestThatThePagesNameExists(t *testing.T) {
 				t.Errorf("%s names %s, which does not exist", page, name)
 			}
 		}
-		for _, link := range found(`\]\(([^:)\s]+)\)`, text) {
+		for _, link := range found(`\]\(([^:)\s]+)\)`, regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(text, "")) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := page
 			if file != "" {
