@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Write stores the pair as PEM, with the key readable by its owner alone. Each
@@ -44,6 +45,11 @@ func replaceFile(path string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	return os.Rename(temp.Name(), path)
+}
+
+// isPEM reports whether text is PEM, as it is or in base64 as a Secret shows it.
+func isPEM(text string) bool {
+	return strings.Contains(text, "-----BEGIN") || strings.Contains(text, "LS0tLS1CRUdJT")
 }
 
 // file is the outcome of reading a path.

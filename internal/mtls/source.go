@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -40,6 +41,10 @@ type Source struct {
 func Load(files Files, log *slog.Logger) (*Source, error) {
 	if files.Cert == "" || files.Key == "" || files.CA == "" {
 		return nil, errors.New("mutual TLS needs a certificate, its key and a CA bundle")
+	}
+	// The error of a failed read would quote the key.
+	if slices.ContainsFunc([]string{files.Cert, files.Key, files.CA}, isPEM) {
+		return nil, errors.New("mutual TLS needs the paths of its PEM files, and was given the content of one")
 	}
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)

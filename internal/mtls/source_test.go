@@ -3,6 +3,7 @@ package mtls_test
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/base64"
 	"log/slog"
 	"net"
 	"os"
@@ -209,5 +210,16 @@ func TestNotAfterFollowsTheFileWithoutAHandshake(t *testing.T) {
 	write(t, dir, reissued, ca)
 	if got, want := source.NotAfter(), reissued.Certificate.NotAfter; !got.Equal(want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAKeyGivenInPlaceOfItsPathIsNotQuoted(t *testing.T) {
+	files := clientFiles(t, t.TempDir(), newCA())
+	key := must(os.ReadFile(files.Key))
+	for _, files.Key = range []string{string(key), base64.StdEncoding.EncodeToString(key)} {
+		_, err := mtls.Load(files, nil)
+		if err == nil || strings.Contains(err.Error(), files.Key[30:60]) || !strings.Contains(err.Error(), "paths") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

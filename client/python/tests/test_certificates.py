@@ -1,3 +1,4 @@
+from base64 import b64encode
 from datetime import datetime, timedelta, timezone
 
 import grpc
@@ -54,6 +55,13 @@ def test_a_bad_file_at_the_start_is_named(broker, files, name, content):
     files[name].write_bytes(content)
     with pytest.raises(ValueError, match=f"{name}.pem"):
         Client(broker.address, **files)
+
+
+@pytest.mark.parametrize("key", [OLD[0].decode(), b64encode(OLD[0]).decode()], ids=["pem", "base64"])
+def test_a_key_given_in_place_of_its_path_is_not_quoted(broker, files, key):
+    with pytest.raises(ValueError, match="paths") as caught:
+        Client(broker.address, **files | {"key": key})
+    assert key[30:60] not in str(caught.value)
 
 
 def test_files_saved_on_windows_work(broker, files):

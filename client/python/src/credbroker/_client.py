@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 _Call = Callable[[BrokerServiceStub, float], _T]
 _File = str | os.PathLike[str] | None
 _log = logging.getLogger("credbroker")
+_PEM = re.compile("-----BEGIN|LS0tLS1CRUdJT")  # As it is, or in base64 as a Secret shows it.
 
 # All in seconds, and the same as in the Go client.
 _STAND_IN_TIMEOUT = 2.0  # How long to wait for the broker with a token in hand.
@@ -58,6 +59,9 @@ class Client:
             raise ValueError(f"the broker's address {broker!r} is neither HOST:PORT nor unix://PATH")
         elif not (ca and cert and key):
             raise ValueError("ca, cert and key are all required, unless the broker is at unix://PATH")
+        elif any(_PEM.search(str(path)) for path in (ca, cert, key)):
+            # The error of a failed read would quote the key.
+            raise ValueError("ca, cert and key are the paths of PEM files, and one is a file's content")
         else:
             files = TLSFiles(ca=Path(ca).absolute(), key=Path(key).absolute(), cert=Path(cert).absolute())
             self._channel = Channel("dns:///" + broker, files, server_name)
