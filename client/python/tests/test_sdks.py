@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from azure.core.credentials import SupportsTokenInfo, TokenCredential
@@ -71,6 +72,25 @@ def test_each_scope_has_its_own_token_and_a_challenge_replaces_it(broker, client
             credential.get_token(SCOPE),
         ]
     assert [token.token.removeprefix("secret-") for token in tokens] == ["a", "b", "a", "c", "c"]
+
+
+def test_an_async_call_that_waits_out_an_outage_holds_up_no_other(broker, client):
+    held, unknown = (
+        credbroker.async_azure_credential(AzureTarget(namespace), client=client) for namespace in "ab"
+    )
+
+    async def outage():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        await held.get_token(SCOPE)
+        broker.kill()
+        waiting = asyncio.create_task(unknown.get_token(SCOPE))
+        await asyncio.sleep(0)
+        try:
+            return await asyncio.wait_for(held.get_token(SCOPE), 20)
+        finally:
+            waiting.cancel()
+
+    assert asyncio.run(outage()).token == "secret-first"
 
 
 def test_the_other_clouds_target_is_an_error(client):

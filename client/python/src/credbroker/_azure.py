@@ -3,7 +3,9 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from azure.core.credentials import AccessToken, AccessTokenInfo, TokenRequestOptions
 
@@ -11,6 +13,8 @@ from credbroker._client import Client
 from credbroker._error import BrokerError
 from credbroker._target import AzureTarget
 from credbroker._token import Token
+
+_T = TypeVar("_T")
 
 # An SDK client that ignores refresh_on asks again this many seconds before expires_on.
 _SDK_MARGIN = 300
@@ -77,7 +81,7 @@ class AzureCredential:
 
 
 class AsyncAzureCredential:
-    """The AsyncTokenCredential of one target. It waits for the broker in a thread."""
+    """The AsyncTokenCredential of one target. It waits for the broker in a thread of its own."""
 
     def __init__(self, credential: AzureCredential) -> None:
         self._credential = credential
@@ -90,14 +94,16 @@ class AsyncAzureCredential:
         enable_cae: bool = False,
         **_: object,
     ) -> AccessToken:
-        return await asyncio.to_thread(
-            self._credential.get_token, *scopes, claims=claims, tenant_id=tenant_id, enable_cae=enable_cae
+        return await _in_own_thread(
+            lambda: self._credential.get_token(
+                *scopes, claims=claims, tenant_id=tenant_id, enable_cae=enable_cae
+            )
         )
 
     async def get_token_info(
         self, *scopes: str, options: TokenRequestOptions | None = None
     ) -> AccessTokenInfo:
-        return await asyncio.to_thread(self._credential.get_token_info, *scopes, options=options)
+        return await _in_own_thread(lambda: self._credential.get_token_info(*scopes, options=options))
 
     async def close(self) -> None:
         self._credential.close()
@@ -107,6 +113,25 @@ class AsyncAzureCredential:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+async def _in_own_thread(call: Callable[[], _T]) -> _T:
+    """Like asyncio.to_thread, but without the loop's few shared threads.
+
+    Calls that wait out an outage would take them all, and so hold up the targets that have a token,
+    the loop's DNS lookups and its shutdown.
+    """
+    outcome: Future[_T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="credbroker", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _expires_on(token: Token) -> int:
