@@ -21,13 +21,19 @@ import (
 func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *brokerv1.TokenOptions) iter.Seq2[*Token, error] {
 	return func(yield func(*Token, error) bool) {
 		request := &brokerv1.WatchTokenRequest{Target: target, Options: options}
-		var pauses backoff
+		var (
+			pauses backoff
+			slot   *slot
+		)
 		deliver := func(token *Token) bool {
-			c.held.keep(c.held.slot(target, request.GetOptions()), token)
+			c.held.keep(slot, token)
 			pauses, request = backoff{}, &brokerv1.WatchTokenRequest{Target: target, Options: lasting(options)}
 			return yield(token, nil)
 		}
 		for {
+			// One slot for a whole stream, whose tokens may wait unread while a
+			// refusal overtakes them.
+			slot = c.held.slot(target, request.GetOptions())
 			_, err := attempt(ctx, c, 0, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (struct{}, error) {
 				return struct{}{}, follow(ctx, broker, request, deliver)
 			})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
@@ -55,5 +56,41 @@ func TestAWatchEndsWithItsContextOrItsLoop(t *testing.T) {
 		if !errors.Is(last, context.Canceled) {
 			t.Errorf("got %v", last)
 		}
+	})
+}
+
+func TestAWatchedTokenStandsInUnlessARefusalOvertookIt(t *testing.T) {
+	holding(t, "read in time", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Script(second)
+		for range c.Watch(t.Context(), teamA, nil) {
+			break
+		}
+		broker.Kill()
+		wantToken(t, c, "second")
+	})
+	holding(t, "read late", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		for token := range c.Watch(t.Context(), teamA, nil) {
+			if token.Fingerprint == "second" {
+				break
+			}
+			broker.Script(second)
+			synctest.Wait()
+			broker.Script(refusal)
+			_ = wantError(t, c, teamA, nil)
+		}
+		broker.Kill()
+		_ = wantError(t, c, teamA, nil)
+	})
+}
+
+func TestAWatchDropsARejectedTokenBeforeTheBrokerAnswers(t *testing.T) {
+	holding(t, "", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Kill()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		for range c.Watch(ctx, teamA, &brokerv1.TokenOptions{RejectedFingerprint: "first"}) {
+			continue
+		}
+		_ = wantError(t, c, teamA, nil)
 	})
 }
