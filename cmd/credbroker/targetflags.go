@@ -133,7 +133,8 @@ type optionFlags struct {
 }
 
 func (f *optionFlags) bind(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.azure.Scopes, "scope", nil, "Azure: the token's `scope` (default: Azure Resource Manager's)")
+	// Not a StringSlice, which takes an empty value for none, and so for ARM's.
+	flags.StringArrayVar(&f.azure.Scopes, "scope", nil, "Azure: the token's `scope` (default: Azure Resource Manager's)")
 	flags.StringVar(&f.azure.TenantId, "tenant-id", "", "Azure: the `ID` of one of the credential's additional tenants")
 	flags.BoolVar(&f.azure.EnableCae, "enable-cae", false, "Azure: ask for continuous access evaluation")
 	flags.StringVar(&f.azure.Claims, "claims", "", "Azure: the `JSON` of a claims challenge")

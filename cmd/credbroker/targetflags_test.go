@@ -30,6 +30,7 @@ func TestEveryFieldOfARequestHasAFlag(t *testing.T) {
 	for _, tc := range []struct{ line, want string }{
 		{"-n a --azure", `target {namespace: "a" azure {}} options {}`},
 		{"-n a --azure --credential-from=", `target {namespace: "a" azure {credential_from: ""}} options {}`},
+		{"-n a --azure --scope=", `target {namespace: "a" azure {}} options {azure {scopes: ""}}`},
 		{
 			"-n a --azure --object K/n --consistent-read --owner g/v1/Kind/rg --subscription-id s --last-credential l --deleting" +
 				" --scope x --tenant-id t --enable-cae --claims {} --min-validity 1m --rejected-fingerprint f",

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
@@ -70,8 +71,8 @@ it, use config or explain.`,
 	return cmd
 }
 
-// printChanges prints each token that differs from the last, until a refusal or
-// an interrupt.
+// printChanges prints each token that differs from the last, if only in its
+// subscription or source, until a refusal or an interrupt.
 func printChanges(w io.Writer, output outputFlag, last *client.Token, tokens iter.Seq2[*client.Token, error]) error {
 	for token, err := range tokens {
 		if errors.Is(err, context.Canceled) {
@@ -80,7 +81,7 @@ func printChanges(w io.Writer, output outputFlag, last *client.Token, tokens ite
 		if err != nil {
 			return err
 		}
-		if token.Fingerprint == last.Fingerprint {
+		if token.Fingerprint == last.Fingerprint && proto.Equal(token.Identity, last.Identity) {
 			continue
 		}
 		last = token
