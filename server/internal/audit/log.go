@@ -7,6 +7,7 @@ package audit
 import (
 	"errors"
 	"io"
+	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -30,13 +31,18 @@ type Log struct {
 
 	mu      sync.Mutex // guards the fields below, and each batch's err and ended
 	pending *batch     // gathers lines until the writer takes it
-	spares  [2][]byte  // buffers of written batches: one is gathered while one is written
+	writing *batch
+	spares  [2][]byte // buffers of written batches: one is gathered while one is written
 	closed  bool
+	// One timer watches every batch, since setting one can cost a system call.
+	watchdog *time.Timer
+	watching bool
 }
 
 type batch struct {
 	lines []byte
-	timer *time.Timer
+	count int
+	due   time.Time
 	done  chan struct{}
 	ended bool
 	err   error
@@ -45,6 +51,7 @@ type batch struct {
 // New returns a Log that writes to sink until Close.
 func New(sink io.Writer) *Log {
 	l := &Log{sink: sink, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	l.watchdog = time.AfterFunc(math.MaxInt64, l.failOverdue)
 	go l.run()
 	return l
 }
@@ -65,6 +72,7 @@ func (l *Log) Write(r *Record) error {
 		b = l.startBatch()
 	}
 	b.lines = append(b.lines, line...)
+	b.count++
 	l.mu.Unlock()
 
 	<-b.done
@@ -72,16 +80,12 @@ func (l *Log) Write(r *Record) error {
 }
 
 func (l *Log) startBatch() *batch {
-	b := &batch{lines: l.spares[0][:0], done: make(chan struct{})}
-	b.timer = time.AfterFunc(Deadline, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.pending == b {
-			l.pending = nil // so that lines do not pile up behind a hung sink
-		}
-		b.end(errTimeout)
-	})
+	b := &batch{lines: l.spares[0][:0], due: time.Now().Add(Deadline), done: make(chan struct{})}
 	l.pending, l.spares = b, [2][]byte{l.spares[1]}
+	if !l.watching {
+		l.watching = true
+		l.watchdog.Reset(Deadline)
+	}
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -96,18 +100,44 @@ func (b *batch) end(err error) {
 	}
 }
 
+func (l *Log) failOverdue() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watching = false
+	for _, b := range [...]*batch{l.writing, l.pending} { // the older first
+		if b == nil || b.ended {
+			continue
+		}
+		if left := time.Until(b.due); left > 0 {
+			l.watching = true
+			l.watchdog.Reset(left)
+			return
+		}
+		if b.end(errTimeout); b == l.pending {
+			l.pending = nil // so that lines do not pile up behind a hung sink
+		}
+	}
+}
+
 func (l *Log) run() {
 	defer close(l.stopped)
-	torn := false
+	// Yielding lets the requests that are ready to run add their lines first. With a
+	// lone caller it only adds delay, so it is then tried just now and again.
+	const probeEvery = 8
+	torn, loneBatches := false, 0
 	for range l.wake {
-		// Let the requests that are ready to run add their lines first.
-		runtime.Gosched()
+		if loneBatches < probeEvery || loneBatches%probeEvery == 0 {
+			runtime.Gosched()
+		}
 		l.mu.Lock()
 		b := l.pending
-		l.pending = nil
+		l.writing, l.pending = b, nil
 		l.mu.Unlock()
 		if b == nil {
 			continue
+		}
+		if loneBatches++; b.count > 1 {
+			loneBatches = 0
 		}
 
 		lines := b.lines
@@ -118,7 +148,6 @@ func (l *Log) run() {
 		if n > 0 {
 			torn = lines[n-1] != '\n'
 		}
-		b.timer.Stop()
 
 		l.mu.Lock()
 		b.end(err)
@@ -137,6 +166,7 @@ func (l *Log) Close() {
 	l.mu.Unlock()
 	select {
 	case <-l.stopped:
+		l.watchdog.Stop()
 	case <-time.After(Deadline):
 	}
 }
