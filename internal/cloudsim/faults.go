@@ -30,7 +30,7 @@ type Fault struct {
 	Applied    bool // ARM: the call takes effect before it fails, as when a reply is lost
 
 	Garbage   bool   // answer 200 with neither JSON nor XML
-	Oversized bool   // answer 200 with 64 MiB
+	Oversized bool   // answer 200 with 4 MiB
 	Redirect  string // answer 307 to this URL
 
 	// ExpirySkew is added to the expiry that the reply states, not to the real one.
@@ -120,7 +120,7 @@ func (f *injected) intercept(w http.ResponseWriter, r *http.Request, writeRefusa
 // writeOversized writes white space, which a JSON or XML parser reads to its end.
 func writeOversized(w io.Writer) {
 	mebibyte := bytes.Repeat([]byte{' '}, 1<<20)
-	for range 64 {
+	for range 4 {
 		if _, err := w.Write(mebibyte); err != nil {
 			return
 		}

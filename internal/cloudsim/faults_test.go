@@ -69,7 +69,7 @@ func TestRepliesCanBeGarbageOversizedOrRedirects(t *testing.T) {
 		size   int64
 	}{
 		{cloudsim.Fault{Garbage: true}, http.StatusOK, 1},
-		{cloudsim.Fault{Oversized: true}, http.StatusOK, 64 << 20},
+		{cloudsim.Fault{Oversized: true}, http.StatusOK, 4 << 20},
 		{cloudsim.Fault{Redirect: "/elsewhere"}, http.StatusTemporaryRedirect, 0},
 	} {
 		cloud := cloudsim.New()
