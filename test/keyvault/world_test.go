@@ -63,7 +63,7 @@ var install sync.Once
 
 func newWorld(t testing.TB) *world {
 	t.Helper()
-	w := &world{Cluster: kubetest.Shared(t), cloud: cloudsim.New(), dir: t.TempDir(), broker: testenv.FreeAddress(t)}
+	w := &world{Cluster: kubetest.Shared(t), cloud: cloudsim.New(), dir: t.TempDir()}
 	w.name = w.Namespace(t, "world")
 	install.Do(func() {
 		w.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: credbroker-system}}")
@@ -91,13 +91,13 @@ func newWorld(t testing.TB) *world {
 	check(t, server.Write(w.file("server.crt"), w.file("server.key")))
 	w.issue(t, w.caller())
 
-	ops := testenv.FreeAddress(t)
-	testenv.Start(t, w.env(), testenv.Binary(t), "serve", "--listen", w.broker, "--ops-listen", ops,
+	serve := testenv.Start(t, w.env(), testenv.Binary(t), "serve", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0",
 		"--tls-cert", w.file("server.crt"), "--tls-key", w.file("server.key"), "--client-ca", w.file("ca.crt"),
 		"--kubeconfig", kubetest.Kubeconfig(t, w.Config), "--broker-namespace", w.name, "--audit-log", w.file("audit.log"),
 		"--azure-authority-host", w.endpoints.EntraURL, "--azure-arm-endpoint", w.endpoints.ARMURL,
 		"--azure-arm-audience", "https://management.core.windows.net/", "--aws-region", "us-east-1")
-	w.awaitPage(t, ops, "/readyz", "")
+	w.broker = serve.Await(t, `"address":"([^"]+)"`)[1]
+	w.awaitPage(t, serve.Await(t, `"ops_address":"([^"]+)"`)[1], "/readyz", "")
 	return w
 }
 
