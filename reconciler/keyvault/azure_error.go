@@ -34,21 +34,31 @@ func newAzureError(doing string, err error) *azureError {
 	reply := refusal.RawResponse
 	var body struct{ Error struct{ Message string } }
 	_ = runtime.UnmarshalAsJSON(reply, &body) // A proxy's error page has no message.
-	e.status, e.code, e.message = refusal.StatusCode, refusal.ErrorCode, body.Error.Message
-	if token, ok := strings.CutPrefix(reply.Request.Header.Get("Authorization"), "Bearer "); ok {
-		e.message = strings.ReplaceAll(e.message, token, "[token]")
-	}
+	e.status = refusal.StatusCode
+	e.code, e.message = withoutTokens(refusal.ErrorCode, reply.Request), withoutTokens(body.Error.Message, reply.Request)
 	if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
-		e.retryAfter = time.Duration(min(seconds, 3600)) * time.Second
+		e.retryAfter = time.Duration(min(max(seconds, 0), 3600)) * time.Second
 	}
 	return e
+}
+
+// withoutTokens is for a reply that quotes its request, as a proxy's may.
+func withoutTokens(text string, request *http.Request) string {
+	for _, header := range []string{"Authorization", "X-Ms-Authorization-Auxiliary"} {
+		for value := range strings.SplitSeq(request.Header.Get(header), ",") {
+			if token, ok := strings.CutPrefix(strings.TrimSpace(value), "Bearer "); ok {
+				text = strings.ReplaceAll(text, token, "[token]")
+			}
+		}
+	}
+	return text
 }
 
 func (e *azureError) Error() string {
 	if e.status == 0 {
 		return fmt.Sprintf("Could not %s: %.500q", e.doing, e.cause)
 	}
-	return fmt.Sprintf("Could not %s: Azure answered %d %.100s: %.1000q", e.doing, e.status, e.code, e.message)
+	return fmt.Sprintf("Could not %s: Azure answered %d %.100q: %.1000q", e.doing, e.status, e.code, e.message)
 }
 
 func (e *azureError) Unwrap() error { return e.cause }
