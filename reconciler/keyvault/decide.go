@@ -173,7 +173,8 @@ func decideBlind(g goal, v view) step {
 	switch {
 	case g.wouldPurge():
 		return rest(purgeRefused, "The name %s is taken, and nothing was purged. Guard 2: the identity cannot read deleted vaults. %s", g.id.name, grant)
-	case !g.held || g.mode() == v1alpha1.CreateModeDefault:
+	// Tenants can forge held, so a vault whose tags cannot be read counts at best as untagged.
+	case !g.held || g.claim(nil) < adoptable || g.mode() == v1alpha1.CreateModeDefault:
 		return rest(deletedVaultsUnreadable, "A deleted vault may hold the name %s, but the identity cannot read deleted vaults. %s", g.id.name, grant)
 	case !v.recoveryRefused:
 		return step{action: actRecover, settings: g.settings(nil)}

@@ -169,6 +169,8 @@ func TestAnIdentityThatCannotReadDeletedVaultsRecoversOnlyWhatItHeld(t *testing.
 		"never held, recover":   {sceneOf(mode("recover"), blind), "DeletedVaultsUnreadable"},
 		"held":                  {sceneOf(recovers, blind, conflicted, held), "recover"},
 		"held, createOrPurge":   {sceneOf(purges, blind, conflicted, held), "recover"},
+		"held, global":          {sceneOf(recovers, blind, conflicted, held, global), "DeletedVaultsUnreadable"},
+		"held, global, allowed": {sceneOf(recovers, blind, conflicted, held, global, allowAdopt), "recover"},
 		"held, default":         {sceneOf(blind, conflicted, held), "DeletedVaultsUnreadable"},
 		"held, taken elsewhere": {sceneOf(recovers, blind, conflicted, held, refused), "NameUnavailable"},
 		"held, purged since":    {sceneOf(mode("recover"), blind, held, refused), "NothingToRecover"},
@@ -229,4 +231,18 @@ func TestLongOwnersFitATagAndStayApart(t *testing.T) {
 	if a, b := ownerOf("c", "ns", long+"a"), ownerOf("c", "ns", long+"b"); a == b || len(a) > 256 {
 		t.Errorf("got %q and %q", a, b)
 	}
+}
+
+func TestTheSpecCannotSetTheReconcilersTags(t *testing.T) {
+	s := sceneOf()
+	s.tags = map[string]string{ownerTag: "c/x/y", " " + ownerTag: "c/x/y", strings.ToUpper(disposableTag): "true"}
+	if tags := decide(s.goal, s.view).settings.tags; len(tags) != 1 || tag(tags, ownerTag) != s.owner {
+		t.Errorf("the vault gets %d tags, and the owner %q", len(tags), tag(tags, ownerTag))
+	}
+}
+
+func TestAVaultThatStaysDisposableIsNotReady(t *testing.T) {
+	s := sceneOf(purges, live, recovers)
+	s.updated, s.imposedTags = true, []string{disposableTag}
+	expect(t, s, "SettingsRejected: spec.tags")
 }

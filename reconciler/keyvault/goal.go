@@ -18,6 +18,10 @@ const (
 	disposableTag = "credbroker.dev-disposable"
 )
 
+func reservedTag(name string) bool {
+	return strings.EqualFold(name, ownerTag) || strings.EqualFold(name, disposableTag)
+}
+
 // A goal is all that Kubernetes has to say about one vault.
 type goal struct {
 	id         vaultID

@@ -38,7 +38,10 @@ func (s settings) without(tagName string) settings {
 func (g goal) settings(live *armkeyvault.Vault) settings {
 	tags := map[string]*string{ownerTag: &g.owner}
 	for name, value := range g.tags {
-		tags[name] = &value
+		// Admission refuses the reserved names, but not with spaces round them, which Azure may trim.
+		if !reservedTag(strings.TrimSpace(name)) {
+			tags[name] = &value
+		}
 	}
 	if g.disposable() {
 		tags[disposableTag] = new("true")
@@ -148,7 +151,7 @@ func (s settings) differences(live settings, imposedTags []string) (fields []str
 			return append(fields, "spec.tags")
 		}
 	}
-	if slices.ContainsFunc(s.extraTags(live), func(name string) bool { return !slices.Contains(imposedTags, name) }) {
+	if slices.ContainsFunc(s.extraTags(live), func(name string) bool { return reservedTag(name) || !slices.Contains(imposedTags, name) }) {
 		return append(fields, "spec.tags")
 	}
 	return fields
