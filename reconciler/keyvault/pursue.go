@@ -152,7 +152,7 @@ func seconds(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Se
 
 // take makes one write, and returns the view as it then stands.
 func (p *pass) take(ctx context.Context, az azure, g goal, next step, v view) (view, error) {
-	if next.action == actPurge || next.action == actDelete {
+	if next.action == actPurge || next.action == actDelete || adopts(g, v) {
 		if err := p.confirm(ctx); err != nil {
 			return v, err
 		}
@@ -178,6 +178,11 @@ func (p *pass) take(ctx context.Context, az azure, g goal, next step, v view) (v
 		p.imposedTags = next.settings.extraTags(settingsOf(live))
 		return view{live: live, updated: true, imposedTags: p.imposedTags}, nil
 	}
+}
+
+// adopts reports whether a write would be to a vault that is not yet the object's.
+func adopts(g goal, v view) bool {
+	return v.live != nil && g.claim(v.live.Tags) != ours || v.deleted != nil && g.claim(v.deleted.tags) != ours
 }
 
 var eventReasons = map[action]string{

@@ -50,6 +50,19 @@ func TestOwnership(t *testing.T) {
 			v.apply().await("Succeeded")
 			v.expect("live full premium")
 		},
+		"nothing is taken over if the label goes while Azure is being read": func(_ *testing.T, team *tenant) {
+			for _, v := range []vault{team.vault("default").existing(anothers), team.vault("createOrRecover").existing(anothers, deleted)} {
+				team.label(v1alpha1.LabelAllowAdopt, `"true"`)
+				team.vault("default").apply().await("Succeeded") // The reconciler has now seen the label.
+				v.Annotations[v1alpha1.AnnotationTakeOver] = "true"
+				lift := v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Hang: true})
+				v.apply().awaitCalls(cloudsim.GetVault, 1)
+				team.label(v1alpha1.LabelAllowAdopt, "null")
+				lift()
+				v.await("OwnedByAnother")
+				v.expectNoWrites()
+			}
+		},
 		"of two objects for one name only one writes": func(_ *testing.T, team *tenant) {
 			first, second := team.vault("default"), team.vault("default")
 			second.Spec.AzureName = first.Spec.AzureName
