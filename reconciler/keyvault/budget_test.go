@@ -53,3 +53,14 @@ func TestNoTurnStartsWhileCallsAreWaiting(t *testing.T) {
 		}
 	})
 }
+
+func TestAStalledCacheIsNotPolledHotly(t *testing.T) {
+	var m memo
+	tries := 0
+	for waited := time.Duration(0); waited < 10*time.Minute; tries++ {
+		waited += m.awaitCache()
+	}
+	if tries < 10 || tries > 20 {
+		t.Errorf("%d tries in ten minutes", tries)
+	}
+}

@@ -47,6 +47,7 @@ type memo struct {
 	version   string // the newest resourceVersion seen
 	counted   v1alpha1.Condition
 	retry     time.Duration
+	cacheWait time.Duration
 	turn      turn
 	notBefore time.Time // from Azure's Retry-After, which no event cuts short
 
@@ -54,6 +55,13 @@ type memo struct {
 	groupCredential *string
 	untouched       bool // no write can have left a vault in the recorded subscription
 	imposedTags     []string
+}
+
+// awaitCache says when to try again after being overtaken. The wait doubles, so
+// that a watch that has stalled does not use up the identity's calls to Azure.
+func (m *memo) awaitCache() time.Duration {
+	m.cacheWait = min(max(2*m.cacheWait, 100*time.Millisecond), longestRetry)
+	return m.cacheWait
 }
 
 // An outcome is how a reconcile ended.
@@ -83,7 +91,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case result.gone, ctx.Err() != nil:
 		return reconcile.Result{}, nil
 	case errors.Is(err, errOvertaken), apierrors.IsConflict(err):
-		result = outcome{after: 100 * time.Millisecond}
+		result = outcome{after: m.awaitCache()}
 	case result.ready.Reason == "" && err != nil:
 		result.ready = explain(err)
 	}
@@ -143,7 +151,7 @@ func (p *pass) report(ctx context.Context, ready v1alpha1.Condition) error {
 			p.retry = 0
 			log.FromContext(ctx).Info("ready changed", "reason", ready.Reason, "severity", ready.Severity, "message", ready.Message)
 		}
-		p.status.Conditions = []v1alpha1.Condition{ready}
+		p.status.Conditions, p.cacheWait = []v1alpha1.Condition{ready}, 0
 	}
 	if !equality.Semantic.DeepEqual(p.status, p.kv.Status) {
 		patch := kube.MergeFrom(p.kv.DeepCopy())
