@@ -50,11 +50,11 @@ func (s *seats) leave(key string) {
 	defer s.mu.Unlock()
 	r := s.rows[key]
 	r.taken--
-	switch {
-	case len(r.line) > 0:
+	if len(r.line) > 0 {
 		s.wake(r.line[0])
 		r.line = r.line[1:]
-	case r.taken == 0:
+	}
+	if r.taken == 0 && len(r.line) == 0 {
 		delete(s.rows, key)
 	}
 }
