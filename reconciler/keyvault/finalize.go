@@ -24,7 +24,7 @@ const abandonAfter = 5 * time.Minute
 // finalize soft-deletes the vault if it is ours, and lets the object go.
 func (p *pass) finalize(ctx context.Context) (outcome, error) {
 	held := p.kv.Annotations[v1alpha1.AnnotationResourceID]
-	neverWrote := held == "" && (p.untouched || p.kv.Annotations[v1alpha1.AnnotationSubscription] == "")
+	neverWrote := held == "" && p.kv.Annotations[v1alpha1.AnnotationSubscription] == ""
 	if neverWrote || p.policy() != policyManage || !controllerutil.ContainsFinalizer(p.kv, finalizer) {
 		return p.release(ctx)
 	}
@@ -39,12 +39,17 @@ func (p *pass) finalize(ctx context.Context) (outcome, error) {
 			id = recorded
 		}
 	}
-	if id.group == "" {
+	if !groupName.MatchString(id.group) {
 		return p.abandon(ctx, id, errNoGroup)
 	}
 
 	grant, err := p.askBroker(ctx, group.owner)
-	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Reason == brokerv1.ReasonCredentialNotFound && p.namespace.DeletionTimestamp != nil {
+	failure, fromBroker := errors.AsType[*client.Error](err)
+	// A create can land late, so an object that last saw no vault still looks, if it may.
+	if fromBroker && failure.Refused() && held == "" && p.untouched {
+		return p.release(ctx)
+	}
+	if fromBroker && failure.Reason == brokerv1.ReasonCredentialNotFound && p.namespace.DeletionTimestamp != nil {
 		if grant = p.standIn(); grant != nil {
 			err = nil
 		} else if time.Since(p.kv.DeletionTimestamp.Time) >= abandonAfter {
@@ -55,7 +60,7 @@ func (p *pass) finalize(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	if !strings.EqualFold(id.subscription, grant.SubscriptionID) {
-		return outcome{ready: subscriptionMismatch.because("The vault is in subscription %q, but the credential from %s is for %s. Restore the credential, or set %s=%s.",
+		return outcome{ready: subscriptionMismatch.because("The vault is in subscription %.64q, but the credential from %s is for %s. Restore the credential, or set %s=%s.",
 			id.subscription, grant.Token.Identity.GetSource(), grant.SubscriptionID, v1alpha1.AnnotationReconcilePolicy, policyDetach)}, nil
 	}
 

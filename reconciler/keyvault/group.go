@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,6 +23,9 @@ var (
 	asoGroupKind = schema.GroupVersionKind{Group: "resources.azure.com", Version: "v1api20200601", Kind: "ResourceGroup"}
 
 	errNoGroup = errors.New("its resource group's object does not exist")
+
+	// groupName is Azure's rule. The name goes into URLs, where the SDK would resolve "..".
+	groupName = regexp.MustCompile(`^[-_.()\pL\pM\pN]{0,89}[-_()\pL\pM\pN]$`)
 )
 
 // A group is the resource group that spec.owner leads to.

@@ -76,6 +76,9 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	} else if err != nil {
 		return outcome{}, err
 	}
+	if !groupName.MatchString(group.name) {
+		return outcome{ready: resourceGroupNotFound.because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
+	}
 	p.groupChanged = p.groupCredential != nil && *p.groupCredential != group.credential
 	p.groupCredential = &group.credential
 
@@ -86,7 +89,7 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	}
 	id := vaultID{grant.SubscriptionID, group.name, p.azureName()}
 	if group.subscription != "" && !strings.EqualFold(group.subscription, id.subscription) {
-		return outcome{ready: subscriptionMismatch.because("Resource group %q is in subscription %q, but the credential from %s is for %s. Use a credential for the group's subscription.",
+		return outcome{ready: subscriptionMismatch.because("Resource group %q is in subscription %.64q, but the credential from %s is for %s. Use a credential for the group's subscription.",
 			group.name, group.subscription, grant.Token.Identity.GetSource(), id.subscription)}, p.unpin(ctx)
 	}
 	if held := p.kv.Annotations[v1alpha1.AnnotationResourceID]; held != "" && !parseVaultID(held).is(id) {

@@ -52,6 +52,24 @@ func TestDeletion(t *testing.T) {
 			v.awaitGone(v.KeyVault)
 			v.expect("deleted empty premium")
 		},
+		"it finds a vault whose create landed late": func(_ *testing.T, team *tenant) {
+			v := team.vault("default")
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Status: http.StatusConflict, Code: "ConflictError"})
+			v.apply().await("NameUnavailable")
+			lift := v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Status: http.StatusServiceUnavailable})
+			v.await("AzureUnavailable")
+			v.existing().startDeleting()
+			v.await("AzureUnavailable")
+			lift()
+			v.awaitGone(v.KeyVault)
+			v.expect("deleted full standard")
+		},
+		"an object that found no vault needs no credential": func(_ *testing.T, team *tenant) {
+			v := team.vault("recover").apply()
+			v.await("NothingToRecover")
+			v.loseSecret()
+			v.remove()
+		},
 		"it uses the group's credential after the group has gone": func(t *testing.T, team *tenant) {
 			forGroup := team.newApp(team.subscription)
 			team.Apply(t, team.secret("for-group", forGroup))
