@@ -34,8 +34,9 @@ spec:
                 type: object
                 required: [kind, name]
                 properties:
-                  kind: {type: string}
-                  name: {type: string}
+                  # Not empty, or a template's unset values would choose the controller identity.
+                  kind: {type: string, minLength: 1}
+                  name: {type: string, minLength: 1}
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

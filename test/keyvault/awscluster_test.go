@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,6 +62,11 @@ func TestTheExampleControllerReportsWhatTheBrokerDecides(t *testing.T) {
 		testenv.Eventually(t, func() error { return w.statusHas(t, kubetest.Decode(t, manifest)[0], c.want) })
 	}
 	team.awaitEvent("CredentialFrom", "AWSClusterRoleIdentity/prod")
+
+	if err := w.TryApply(t, `{apiVersion: example.credbroker.dev/v1alpha1, kind: AWSCluster, metadata: {namespace: default, name: blank},
+  spec: {region: eu-west-1, identityRef: {kind: "", name: ""}}}`); !apierrors.IsInvalid(err) {
+		t.Errorf("a blank identityRef, which would mean the controller identity, gives %v", err)
+	}
 }
 
 func (w *world) statusHas(t *testing.T, object *unstructured.Unstructured, parts []string) error {
