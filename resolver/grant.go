@@ -78,7 +78,7 @@ func (w *walk) rightsOf(caller string, explainOnly bool) (rights, error) {
 				if o.Grant.ExplainOnly != explainOnly {
 					continue
 				}
-				if ok, err := w.covers(o.Grant); err != nil {
+				if ok, err := w.covers(o.Grant, listed != ""); err != nil {
 					return rights{}, err
 				} else if ok {
 					found.add(o, w.req)
@@ -97,12 +97,15 @@ func (r *rights) add(o *object.Object, req *Request) {
 	r.source = r.source || !req.isAzure && o.Grant.AllowsSource(req.aws.identity)
 }
 
-func (w *walk) covers(g *object.Grant) (bool, error) {
+func (w *walk) covers(g *object.Grant, listsNamespace bool) (bool, error) {
 	cloud := g.AWS
 	if resource := w.req.azure.resource; w.req.isAzure {
 		cloud = g.Azure && (resource == "" || slices.Contains(g.Resources, resource))
 	}
-	if cloud && g.Namespaces.NeedsLabels() && w.namespace == nil {
+	if !cloud || listsNamespace {
+		return cloud, nil
+	}
+	if g.Namespaces.NeedsLabels() && w.namespace == nil {
 		var err error
 		// That a namespace is not watched is no business of a caller without a grant.
 		if w.namespace, err = w.view.Get(w.ctx, w.namespaceKey()); err != nil &&
@@ -110,5 +113,5 @@ func (w *walk) covers(g *object.Grant) (bool, error) {
 			return false, err
 		}
 	}
-	return cloud && g.Namespaces.Has(w.req.namespace, w.namespace), nil
+	return g.Namespaces.Has(w.req.namespace, w.namespace), nil
 }

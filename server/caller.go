@@ -49,7 +49,7 @@ func (i identifying) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	}
 	c := i.identify(info)
 	c.AuthInfo, c.address = info, raw.RemoteAddr().String()
-	return conn, &c, nil
+	return coalescing{conn}, &c, nil
 }
 
 func callerFromCertificate(info credentials.AuthInfo) caller {

@@ -24,8 +24,11 @@ func New(text string) Value {
 	if text == "" {
 		return Value{}
 	}
-	digest := sha256.Sum256([]byte(text))
-	return Value{text: &text, digest: &digest}
+	held := &struct {
+		text   string
+		digest [sha256.Size]byte
+	}{text, sha256.Sum256([]byte(text))}
+	return Value{text: &held.text, digest: &held.digest}
 }
 
 // Reveal returns the secret itself.

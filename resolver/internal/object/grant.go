@@ -87,7 +87,7 @@ func (g *Grant) keys() []Key {
 	var keys []Key
 	for _, caller := range g.Callers {
 		for _, namespace := range namespaces {
-			keys = append(keys, GrantKey(caller, namespace))
+			keys = append(keys, GrantKey(caller, namespace).compact())
 		}
 	}
 	return keys
