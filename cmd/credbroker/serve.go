@@ -127,13 +127,13 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 		return err
 	}
 	defer closeBroker()
-	defer reserveHeap()()
 
 	// The Reader and the ops port outlive the signal, for the requests that drain.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	tasks, running := errgroup.WithContext(running)
 	tasks.Go(func() error { return objects.Run(running) })
+	tasks.Go(func() error { return paceCollector(running) })
 	tasks.Go(func() error { return serveOps(running, f.opsListen, broker.Ready, registry, log) })
 	tasks.Go(func() error { return f.kube.runWriters(running, r, config.BrokerNamespace, log) })
 	tasks.Go(func() error {

@@ -78,12 +78,12 @@ func (in keyInput) role(r *Role) keyInput {
 // RoleARN is the ARN of an IAM role in a known partition.
 type RoleARN struct{ Text, Partition, Account string }
 
-var roleARNPattern = regexp.MustCompile(`^arn:([a-z-]+):iam::(\d{12}):role/(?:[!-~]{1,510}/)?[\w+=,.@-]{1,64}$`)
+var roleARNPattern = regexp.MustCompile(`^arn:([a-z-]+):iam::(\d{12}):role/(?:[!-~]+/)?[\w+=,.@-]{1,64}$`)
 
 // ParseRoleARN reports whether text is a role's ARN, and splits it.
 func ParseRoleARN(text string) (RoleARN, bool) {
 	m := roleARNPattern.FindStringSubmatch(text)
-	if m == nil || RegionIn(m[1], "") == "" {
+	if m == nil || len(text) > 2048 || RegionIn(m[1], "") == "" {
 		return RoleARN{}, false
 	}
 	return RoleARN{Text: text, Partition: m[1], Account: m[2]}, true

@@ -30,9 +30,13 @@ var (
 	sessionNamePattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
 	externalIDPattern  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 	policyARNPattern   = regexp.MustCompile(`^arn:([a-z-]+):iam::(?:aws|\d{12}):policy/[!-~]+$`)
-	tagKeyPattern      = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]{1,128}$`)
-	tagValuePattern    = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]{0,256}$`)
+	tagPattern         = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]*$`)
 )
+
+// isTagText counts by itself: a bound in tagPattern would compile to megabytes.
+func isTagText(s string, longest int) bool {
+	return utf8.RuneCountInString(s) <= longest && tagPattern.MatchString(s)
+}
 
 // parseRole reads what every way of assuming a role shares.
 func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
@@ -101,9 +105,9 @@ func parseAssumeRole(o *Object, spec v1alpha1.AWSClusterRoleIdentitySpec, role *
 	seen := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(spec.Tags)) {
 		switch path, folded := FieldPath("spec.tags", key), strings.ToLower(key); {
-		case !tagKeyPattern.MatchString(key) || strings.HasPrefix(folded, "aws:"):
+		case key == "" || !isTagText(key, 128) || strings.HasPrefix(folded, "aws:"):
 			o.Problems.Add(path, `needs a key of 1 to 128 letters, digits, spaces or _.:/=+@- that does not start with "aws:"`)
-		case !tagValuePattern.MatchString(spec.Tags[key]):
+		case !isTagText(spec.Tags[key], 256):
 			o.Problems.Add(path, "needs a value of at most 256 letters, digits, spaces or _.:/=+@-")
 		case seen[folded]:
 			o.Problems.Add(path, "differs from another key only in case, which STS ignores: remove one")

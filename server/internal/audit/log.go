@@ -41,7 +41,6 @@ type Log struct {
 
 type batch struct {
 	lines []byte
-	count int
 	due   time.Time
 	done  chan struct{}
 	ended bool
@@ -72,7 +71,6 @@ func (l *Log) Write(r *Record) error {
 		b = l.startBatch()
 	}
 	b.lines = append(b.lines, line...)
-	b.count++
 	l.mu.Unlock()
 
 	<-b.done
@@ -121,23 +119,16 @@ func (l *Log) failOverdue() {
 
 func (l *Log) run() {
 	defer close(l.stopped)
-	// Yielding lets the requests that are ready to run add their lines first. With a
-	// lone caller it only adds delay, so it is then tried just now and again.
-	const probeEvery = 8
-	torn, loneBatches := false, 0
+	torn := false
 	for range l.wake {
-		if loneBatches < probeEvery || loneBatches%probeEvery == 0 {
-			runtime.Gosched()
-		}
+		// Let the requests that are ready to run add their lines first.
+		runtime.Gosched()
 		l.mu.Lock()
 		b := l.pending
 		l.writing, l.pending = b, nil
 		l.mu.Unlock()
 		if b == nil {
 			continue
-		}
-		if loneBatches++; b.count > 1 {
-			loneBatches = 0
 		}
 
 		lines := b.lines
