@@ -23,3 +23,6 @@ formatters:
     goimports:
       local-prefixes:
         - github.com/credbroker/credbroker
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -112,7 +112,7 @@ func TestANewRootKeyReachesEveryCaller(t *testing.T) {
 }
 
 func TestANewKeyThatIsRefusedAtFirstRecoversUnaided(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.start(w.tenants()...)
 		time.AfterFunc(10*time.Second, w.STS.Inject(cloudsim.Fault{Code: "InvalidClientTokenId", Status: 403}))
 		for range 10 {
@@ -207,7 +207,7 @@ func TestEditsHoldFromTheNextRequestDespiteTheCache(t *testing.T) {
 }
 
 func TestTheAccountGuardHoldsForKeysToo(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.start(w.tenants()...)
 		target := fx.AWS("a", "Static/root")
 		target.GetAws().AccountId = "111111111111"

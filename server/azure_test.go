@@ -66,7 +66,7 @@ func TestEachAzureMethodYieldsATokenAndIsNamed(t *testing.T) {
 }
 
 func TestCopyingAnotherNamespacesIDsGetsNothing(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.app("a", w.serviceAccount("a", "aso-workload", azureAudience))
 		w.serviceAccount("b", "aso-workload", azureAudience)
 		w.start(fx.AzureIDs("a", fx.NamespaceSecret, "a"), fx.AzureIDs("b", fx.NamespaceSecret, "a"))

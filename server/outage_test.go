@@ -61,7 +61,7 @@ func TestASessionIsBoundedByWhenItWasAskedFor(t *testing.T) {
 }
 
 func TestSTSsThrottlingIsNoRefusal(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.start(w.tenants()...)
 		w.STS.Inject(cloudsim.Fault{Code: "Throttling"}) // with HTTP 400, as STS sends it
 		w.refused(bothClouds()[1], brokerv1.ReasonCloudUnavailable, "Throttling")

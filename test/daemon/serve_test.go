@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,7 +74,7 @@ func TestOnSIGTERMItGoesUnreadyAndServesUntilItsDelayEnds(t *testing.T) {
 	ready := "http://" + broker.Await(t, `"ops_address":"([^"]+)"`)[1] + "/readyz"
 	testenv.Eventually(t, func() error {
 		response, err := r.Endpoints.Client.Get(ready)
-		if rig.Check(t, err); response.Body.Close() == nil && response.StatusCode == 503 {
+		if rig.Check(t, err); response.Body.Close() == nil && response.StatusCode == http.StatusServiceUnavailable {
 			return nil
 		}
 		return errors.New("it is still ready")

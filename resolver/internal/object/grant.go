@@ -10,7 +10,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 )
 
-// NamespaceSegment, in a grant's caller, stands for the target's namespace.
+// NamespaceSegment stands for the target's namespace in a grant's caller.
 const NamespaceSegment = "{namespace}"
 
 // Grant is a CallerGrant that is valid and not disabled.

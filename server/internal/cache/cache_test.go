@@ -232,7 +232,7 @@ func TestOtherClaimsMustWaitTheirTurn(t *testing.T) {
 }
 
 func TestAMinValidityThatCannotBeMetStarvesNoClaims(t *testing.T) {
-	inVirtualTime(t, func(t *testing.T, c *cloud) {
+	inVirtualTime(t, func(_ *testing.T, c *cloud) {
 		c.mustGet(Freshness{})
 		c.mustGet(Freshness{MinValidity: 2 * time.Hour})
 		_, err := c.get(Freshness{Claims: "{}"})

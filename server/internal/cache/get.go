@@ -33,7 +33,7 @@ func (c *Cache) Get(ctx context.Context, req Request) (Result, error) {
 		switch {
 		case f.err == nil && (answer.started || req.Claims == ""):
 			return f.result, nil
-		case f.err != nil && answer.started && !(answer.optional && f.passing):
+		case f.err != nil && answer.started && (!answer.optional || !f.passing):
 			return Result{}, f.err
 		}
 		// The fetch was another's, or only for min_validity. The entry has the answer now.
