@@ -12,7 +12,7 @@ import (
 // size, until ctx ends. No one GOGC suits both ends: at 100 a small broker collects
 // every few hundred requests, and a large one doubles its memory.
 func paceCollector(ctx context.Context) error {
-	const garbage, leastPercent, mostPercent = 24 << 20, 40, 600
+	const garbage, leastPercent, mostPercent = 26 << 20, 40, 600
 	if os.Getenv("GOGC") != "" {
 		return nil
 	}

@@ -43,8 +43,7 @@ type envelope struct {
 }
 
 func (m manifest) fault(field, format string, args ...any) *FileError {
-	origin := object.Origin{Lines: m.lines}
-	return &FileError{Line: origin.Line(field), Message: fmt.Sprintf(format, args...)}
+	return &FileError{Line: object.NewOrigin(m.file, m.lines).Line(field), Message: fmt.Sprintf(format, args...)}
 }
 
 // addManifest returns an error where it cannot tell which object is meant, since
@@ -91,7 +90,7 @@ func (s *snapshot) addManifest(m manifest) *FileError {
 	}
 	meta.ResourceVersion = m.version
 	o := s.parse(gvk.GroupKind(), meta, m)
-	o.Origin = &object.Origin{File: m.file, Lines: m.lines}
+	o.Origin = object.NewOrigin(m.file, m.lines)
 	return s.add(o)
 }
 

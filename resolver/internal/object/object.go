@@ -96,24 +96,6 @@ func (o *Object) Describe(problems Problems) string {
 	return strings.Join(parts, "; ")
 }
 
-// Origin is the place of an object in a file.
-type Origin struct {
-	File string
-	// Lines has the line of each field, by path. "" is the object itself.
-	Lines map[string]int
-}
-
-// Line returns the line of field or, if it is absent, of what should hold it.
-func (o *Origin) Line(field string) int {
-	for field != "" {
-		if line, ok := o.Lines[field]; ok {
-			return line
-		}
-		field = field[:max(0, strings.LastIndexAny(field, ".["))]
-	}
-	return o.Lines[""]
-}
-
 // Problem is something wrong with one field. It never quotes a secret value.
 type Problem struct{ Field, Message string }
 
