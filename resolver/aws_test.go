@@ -122,7 +122,7 @@ func TestStaticKeysAreFoundAndRead(t *testing.T) {
 		return list(identity, fx.Secret(fx.BrokerNamespace, "root-keys", entries...))
 	}
 	decide(t, list(fx.GrantAll(), fx.Namespace("a")), []decision{
-		{name: "the proposal's spelling", objects: keys("accessKeyID: AKIA", "secretAccessKey: PLANTED"), target: target, source: source},
+		{name: "keys in lower case", objects: keys("accessKeyID: AKIA", "secretAccessKey: PLANTED"), target: target, source: source},
 		{name: "two spellings that differ", objects: keys("accessKeyID: A", "AccessKeyID: B", "SecretAccessKey: PLANTED"), target: target, reason: invalid},
 		{name: "the shell's spelling", objects: keys("AWS_ACCESS_KEY_ID: A", "SecretAccessKey: PLANTED"), target: target, reason: invalid, says: list("rename AWS_ACCESS_KEY_ID")},
 		{name: "no Secret", objects: list(identity), target: target, reason: notFound, says: list("spec.secretRef", "Secret/credbroker-system/root-keys")},

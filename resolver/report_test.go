@@ -48,8 +48,8 @@ func TestAReportSaysWhoGetsWhat(t *testing.T) {
 	mustSay(t, fmt.Sprint(report.Warnings), "admits every namespace", "cut to 3600", "lists namespace b, which its source")
 }
 
-// The mistakes are those in the examples of CAPA's multitenancy proposal, which
-// people copy. Each is made in our corrected example.
+// These mistakes stand in published examples, which people copy. Each is made here in
+// our own example.
 func TestCopiedMistakesAreNamedWithTheirLineAndFix(t *testing.T) {
 	example, err := os.ReadFile(testenv.Path("deploy", "examples", "aws-identities.yaml"))
 	if err != nil {

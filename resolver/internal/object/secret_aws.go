@@ -8,7 +8,7 @@ import (
 	"github.com/credbroker/credbroker/internal/secret"
 )
 
-// Each key has two spellings: CAPA's code uses the first, its proposal the second.
+// Each key has two spellings in use. CAPA reads the first.
 var (
 	accessKeyIDKeys     = [2]string{"AccessKeyID", "accessKeyID"}
 	secretAccessKeyKeys = [2]string{"SecretAccessKey", "secretAccessKey"}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Together these stay under STS's quota of 600 calls in any second.
+	// Together these keep one replica under STS's quota of 600 calls in any second.
 	callsPerSecond = 500
 	callBurst      = 50
 
