@@ -27,7 +27,6 @@ type App struct {
 	ClientID string
 
 	Secrets         []string
-	ExpiredSecrets  []string
 	Certificates    []*x509.Certificate
 	Federations     []Federation
 	ManagedIdentity bool // it is assigned to the host that calls IdentityPath
@@ -47,10 +46,9 @@ type Entra struct {
 	signingKey []byte
 	routes     *http.ServeMux
 
-	mu       sync.Mutex     // guards the fields below
-	apps     map[string]App // by lower-case client ID, which is unique across tenants
-	tenants  map[string]bool
-	lifetime time.Duration
+	mu      sync.Mutex     // guards the fields below
+	apps    map[string]App // by lower-case client ID, which is unique across tenants
+	tenants map[string]bool
 }
 
 func newEntra(trusted *issuers) *Entra {
@@ -60,7 +58,6 @@ func newEntra(trusted *issuers) *Entra {
 		routes:     http.NewServeMux(),
 		apps:       map[string]App{},
 		tenants:    map[string]bool{},
-		lifetime:   time.Hour,
 	}
 	e.routes.HandleFunc("GET /common/discovery/instance", e.serveInstance)
 	e.routes.HandleFunc("GET /{tenant}/v2.0/.well-known/openid-configuration", e.serveConfiguration)
@@ -86,13 +83,6 @@ func (e *Entra) RemoveApp(tenantID, clientID string) {
 	if key := strings.ToLower(clientID); strings.EqualFold(e.apps[key].TenantID, tenantID) {
 		delete(e.apps, key)
 	}
-}
-
-// SetLifetime sets how long new tokens live. It starts at an hour.
-func (e *Entra) SetLifetime(lifetime time.Duration) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.lifetime = lifetime
 }
 
 func (a App) tenants() []string { return append([]string{a.TenantID}, a.ExtraTenants...) }
@@ -158,9 +148,8 @@ func (e *Entra) serveClientCredentials(w http.ResponseWriter, r *http.Request) {
 		writeEntraRefusal(w, no)
 		return
 	}
-	signed, lifetime := e.issue(token)
-	seconds := int((lifetime + fault.ExpirySkew).Seconds())
-	writeJSON(w, http.StatusOK, object{"token_type": "Bearer", "access_token": signed, "expires_in": seconds, "ext_expires_in": seconds})
+	seconds := int((tokenLifetime + fault.ExpirySkew).Seconds())
+	writeJSON(w, http.StatusOK, object{"token_type": "Bearer", "access_token": e.issue(token), "expires_in": seconds, "ext_expires_in": seconds})
 }
 
 func (e *Entra) serveManagedIdentity(w http.ResponseWriter, r *http.Request) {
@@ -178,11 +167,10 @@ func (e *Entra) serveManagedIdentity(w http.ResponseWriter, r *http.Request) {
 	case !app.ManagedIdentity || app.Disabled:
 		writeIdentityRefusal(w, refuse(http.StatusBadRequest, "", "No managed identity with that client ID is assigned here."))
 	default:
-		signed, lifetime := e.issue(Token{TenantID: app.TenantID, ClientID: app.ClientID, Audience: resource})
 		writeJSON(w, http.StatusOK, object{
 			"token_type":   "Bearer",
-			"access_token": signed,
-			"expires_on":   strconv.FormatInt(time.Now().Add(lifetime+fault.ExpirySkew).Unix(), 10),
+			"access_token": e.issue(Token{TenantID: app.TenantID, ClientID: app.ClientID, Audience: resource}),
+			"expires_on":   strconv.FormatInt(time.Now().Add(tokenLifetime+fault.ExpirySkew).Unix(), 10),
 			"resource":     resource,
 			"client_id":    app.ClientID,
 		})

@@ -91,8 +91,6 @@ func (e *Entra) authenticate(app App, r *http.Request) (string, *refusal) {
 	switch {
 	case secret != "" && slices.Contains(app.Secrets, secret):
 		return "", nil
-	case secret != "" && slices.Contains(app.ExpiredSecrets, secret):
-		return "", refuse(http.StatusUnauthorized, "AADSTS7000222", "The client secret of '%s' has expired.", app.ClientID)
 	case secret != "":
 		return "", refuse(http.StatusUnauthorized, "AADSTS7000215", "Invalid client secret provided for '%s'.", app.ClientID)
 	case assertion == "" || r.Form.Get("client_assertion_type") != "urn:ietf:params:oauth:client-assertion-type:jwt-bearer":

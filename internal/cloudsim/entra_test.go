@@ -56,7 +56,7 @@ func secretCredential(options azcore.ClientOptions, tenant, clientID, secret str
 func cloudWithApp() *cloudsim.Cloud {
 	cloud := cloudsim.New()
 	cloud.Entra.SetApp(cloudsim.App{
-		TenantID: tenant, ClientID: clientID, Secrets: []string{"right"}, ExpiredSecrets: []string{"old"}, ExtraTenants: []string{"guest"},
+		TenantID: tenant, ClientID: clientID, Secrets: []string{"right"}, ExtraTenants: []string{"guest"},
 	})
 	return cloud
 }
@@ -70,7 +70,6 @@ func TestEntraChecksTenantAppSecretAndScope(t *testing.T) {
 		"all correct":         {tenant, clientID, "right", armScope, ""},
 		"an extra tenant":     {"guest", clientID, "right", armScope, ""},
 		"a wrong secret":      {tenant, clientID, "wrong", armScope, "AADSTS7000215"},
-		"an expired secret":   {tenant, clientID, "old", armScope, "AADSTS7000222"},
 		"an unknown tenant":   {"nowhere", clientID, "right", armScope, "AADSTS90002"},
 		"a foreign tenant":    {"other", clientID, "right", armScope, "AADSTS700016"},
 		"a removed app":       {tenant, "gone", "right", armScope, "AADSTS700016"},
@@ -89,7 +88,6 @@ func TestEntraChecksTenantAppSecretAndScope(t *testing.T) {
 func TestTokensAreUniqueAndCarryTheirFacts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cloud := cloudWithApp()
-		cloud.Entra.SetLifetime(20 * time.Minute)
 		options := azureOptions(cloud.Client())
 		options.Cloud = azcloud.AzureGovernment
 		request := policy.TokenRequestOptions{Scopes: []string{"api://x/.default"}, EnableCAE: true, Claims: `{"access_token":{"nbf":{}}}`}
@@ -100,7 +98,7 @@ func TestTokensAreUniqueAndCarryTheirFacts(t *testing.T) {
 		}
 		facts, ok := cloud.Entra.Lookup(first.Token)
 		if !ok || facts.TenantID != tenant || facts.ClientID != clientID || facts.Audience != "api://x" || !facts.CAE ||
-			!strings.Contains(facts.Claims, "nbf") || time.Until(facts.Expires) != 20*time.Minute || !facts.Expires.Equal(first.ExpiresOn) {
+			!strings.Contains(facts.Claims, "nbf") || time.Until(facts.Expires) != time.Hour || !facts.Expires.Equal(first.ExpiresOn) {
 			t.Errorf("facts = %+v", facts)
 		}
 		if _, ok := cloudsim.New().Entra.Lookup(first.Token); ok {

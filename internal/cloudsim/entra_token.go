@@ -32,18 +32,17 @@ type tokenClaims struct {
 // padding brings a token to a real one's size, about 1.2 KB.
 var padding = strings.Repeat("x", 600)
 
-func (e *Entra) issue(token Token) (signed string, lifetime time.Duration) {
-	e.mu.Lock()
-	lifetime = e.lifetime
-	e.mu.Unlock()
+const tokenLifetime = time.Hour
+
+func (e *Entra) issue(token Token) string {
 	now := time.Now()
 	return must(jwt.NewWithClaims(jwt.SigningMethodHS256, tokenClaims{
 		Token:    token,
 		ID:       uuid.NewString(),
 		IssuedAt: jwt.NewNumericDate(now),
-		Expiry:   jwt.NewNumericDate(now.Add(lifetime)),
+		Expiry:   jwt.NewNumericDate(now.Add(tokenLifetime)),
 		Padding:  padding,
-	}).SignedString(e.signingKey)), lifetime
+	}).SignedString(e.signingKey))
 }
 
 // Lookup returns the facts of a token that this Entra issued, even an expired one.

@@ -83,13 +83,6 @@ func (s *STS) SetUser(user User) {
 	}
 }
 
-// RemoveKey makes an access key unknown, be it a user's or a session's.
-func (s *STS) RemoveKey(accessKeyID string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.keys, accessKeyID)
-}
-
 // SetRole registers a role, or replaces the one with its ARN.
 func (s *STS) SetRole(role Role) {
 	s.mu.Lock()
