@@ -116,7 +116,7 @@ func (a *ARM) answer(w http.ResponseWriter, r armRequest, token Token, serve arm
 		no = refuse(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid.")
 	case !time.Now().Before(token.Expires):
 		no = refuse(http.StatusUnauthorized, "ExpiredAuthenticationToken", "The access token has expired.")
-	case armAuthority(token.Audience) == "":
+	case !armAccepts(r.Host, token.Audience):
 		no = refuse(http.StatusUnauthorized, "InvalidAuthenticationTokenAudience", "The access token is for %s.", token.Audience)
 	case r.Form.Get("api-version") < "2026-02-01":
 		no = refuse(http.StatusBadRequest, "InvalidApiVersionParameter", "The api-version is missing or retired.")
@@ -134,6 +134,13 @@ func (a *ARM) answer(w http.ResponseWriter, r armRequest, token Token, serve arm
 	if no != nil {
 		writeARMRefusal(w, no)
 	}
+}
+
+// armAccepts reports whether ARM at host takes a token for this audience. A real
+// host takes only its own cloud's, and any other stands for all three.
+func armAccepts(host, audience string) bool {
+	here, home := armAuthority("https://"+host), armAuthority(audience)
+	return home != "" && (here == "" || here == home)
 }
 
 func (a *ARM) bucket(r armRequest, token Token) *rate.Limiter {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
 
 	"github.com/credbroker/credbroker/internal/cloudsim"
@@ -113,6 +114,17 @@ func TestARMGivesAnAppOnlyItsOwnRights(t *testing.T) {
 	fromElsewhere := secretCredential(azureOptions(cloudWithApp().Client()), tenant, clientID, "right")
 	forged := vaults{must(armkeyvault.NewVaultsClient("sub", fromElsewhere, &arm.ClientOptions{ClientOptions: azureOptions(cloud.Client())})), t.Context()}
 	wantError(t, second(forged.get()), "InvalidAuthenticationToken")
+}
+
+func TestARMRefusesAnotherCloudsToken(t *testing.T) {
+	cloud, _ := cloudWithGroups(t)
+	options := azureOptions(cloud.Client())
+	credential := secretCredential(options, tenant, clientID, "right")
+	options.Cloud.Services = map[azcloud.ServiceName]azcloud.ServiceConfiguration{
+		azcloud.ResourceManager: {Endpoint: "https://management.usgovcloudapi.net", Audience: "https://management.core.windows.net/"},
+	}
+	v := vaults{must(armkeyvault.NewVaultsClient("sub", credential, &arm.ClientOptions{ClientOptions: options})), t.Context()}
+	wantError(t, second(v.get()), "InvalidAuthenticationTokenAudience")
 }
 
 func TestARMThrottlesAfterItsBurst(t *testing.T) {
