@@ -1,7 +1,8 @@
 # make dist writes a release into DIST. The Makefile includes this file.
 
-# The version is that of the tag vX.Y.Z on this commit, or else marks a snapshot.
-VERSION ?= $(or $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null),v0.0.0-dev)
+# The version is that of the tag vX.Y.Z on this commit, with -dirty if files were
+# changed since, or else marks a snapshot.
+VERSION ?= $(or $(shell git describe --tags --exact-match --dirty --match 'v[0-9]*' 2>/dev/null),v0.0.0-dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
