@@ -42,7 +42,11 @@ topologySpreadConstraints:
   # Otherwise the pods that a rollout is about to remove would count.
   matchLabelKeys: [pod-template-hash]
 {{- end }}
-{{- range $key, $value := pick $.Values.pods "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- /* Where nodes have no zone label, the scheduler ignores both constraints above. */}}
+{{- $node := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (fromYaml $selector)) }}
+{{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $node)) }}
+affinity: {{ merge (deepCopy $.Values.pods.affinity) (dict "podAntiAffinity" $apart) | toJson }}
+{{- range $key, $value := pick $.Values.pods "priorityClassName" "nodeSelector" "tolerations" }}
 {{- if $value }}
 {{ $key }}: {{ toJson $value }}
 {{- end }}
@@ -79,7 +83,8 @@ readinessProbe:
 {{- define "credbroker.tlsVolume" -}}
 - name: tls
   projected:
-    defaultMode: 288  # 0440
+    {{- /* The files belong to root, so without an fsGroup only "others" includes the process. */}}
+    defaultMode: {{ if (first .).Values.pods.runAs }}288  # 0440{{ else }}292  # 0444{{ end }}
     sources:
     - secret:
         name: {{ include "credbroker.tlsSecret" . | quote }}
