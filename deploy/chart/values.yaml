@@ -76,8 +76,9 @@ broker:
     awsInstanceMetadata: false
 
   logLevel: info
+  # 2,000 streams take about 150 MiB. A node short of memory first evicts pods that exceed their request.
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
   extraArgs: []
   env: []
@@ -113,7 +114,7 @@ pods:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
-  affinity: {}
+  affinity: {}  # Laid over a preference for different nodes.
   # The user and group. Set it to null where the cluster assigns them.
   runAs: 65532
 
