@@ -44,3 +44,11 @@ spiffe://{{ (first .).Values.tls.trustDomain }}/ns/{{ index . 1 }}/sa/{{ last . 
 {{- define "credbroker.keyvaultCaller" -}}
 {{ include "credbroker.caller" (list . .Release.Namespace (include "credbroker.componentName" (list . "keyvault"))) }}
 {{- end }}
+
+{{/* From broker.azure. As in the broker, custom endpoints stand for the cloud that has their ARM audience. */}}
+{{- define "credbroker.azureFederationAudience" -}}
+{{- $cloud := .endpoints.armAudience | default .cloud | lower -}}
+api://AzureADTokenExchange
+{{- if regexMatch `^(usgov|https://management\.(core\.)?usgovcloudapi\.net/*)$` $cloud }}USGov{{ end }}
+{{- if regexMatch `^(china|https://management\.(core\.)?chinacloudapi\.cn/*)$` $cloud }}China{{ end }}
+{{- end }}

@@ -10,8 +10,8 @@ spec:
   {{- if not $broker.autoscaling.enabled }}
   replicas: {{ $broker.replicas }}
   {{- end }}
-  # Time for DNS, and so for clients, to learn of a replica before another goes.
-  minReadySeconds: 10
+  # Clients must learn of a replica before another goes, and cluster DNS often caches for 30 s.
+  minReadySeconds: 30
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -93,7 +93,7 @@ spec:
         - {name: AWS_WEB_IDENTITY_TOKEN_FILE, value: /etc/credbroker/identity/aws}
         {{- end }}
         {{- if $identity.azureWorkloadIdentity }}
-        {{- $_ := set $audiences "azure" (print "api://AzureADTokenExchange" (get (dict "usgov" "USGov" "china" "China") $broker.azure.cloud)) }}
+        {{- $_ := set $audiences "azure" (include "credbroker.azureFederationAudience" $broker.azure) }}
         - {name: AZURE_FEDERATED_TOKEN_FILE, value: /etc/credbroker/identity/azure}
         {{- end }}
         {{- range $broker.env }}
