@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
@@ -81,10 +83,58 @@ func TestAnEmptyListOfPeersAdmitsNobody(t *testing.T) {
 }
 
 func TestAPodsGraceOutlastsTheDelayAndTheDrain(t *testing.T) {
-	pod := typed[appsv1.Deployment](t, render(t, "broker: {shutdownDelaySeconds: 60}"), "Deployment")["credbroker"].Spec.Template.Spec
+	pod := brokerPod(t, "broker: {shutdownDelaySeconds: 60}")
 	grace := time.Duration(*pod.TerminationGracePeriodSeconds) * time.Second
 	if args := pod.Containers[0].Args; !slices.Contains(args, "--shutdown-delay=60s") || grace <= time.Minute+15*time.Second {
 		t.Errorf("a grace of %v for %q", grace, args)
+	}
+}
+
+func brokerPod(t *testing.T, values string) corev1.PodSpec {
+	t.Helper()
+	return typed[appsv1.Deployment](t, render(t, values), "Deployment")["credbroker"].Spec.Template.Spec
+}
+
+func TestReplicasAvoidEachOtherAlsoOnNodesWithNoZone(t *testing.T) {
+	rendered := render(t, "pods: {affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {}}]}}}")
+	for name, d := range typed[appsv1.Deployment](t, rendered, "Deployment") {
+		want := &corev1.Affinity{
+			NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 1}}},
+			PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{
+				{Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: d.Spec.Selector}},
+			}},
+		}
+		if diff := cmp.Diff(want, d.Spec.Template.Spec.Affinity); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+// A kubelet gives a volume's files to root and, if the pod has one, to its fsGroup.
+func TestTheKeyIsReadableWithAndWithoutAnFSGroup(t *testing.T) {
+	for values, want := range map[string]int32{"": 0o440, "pods: {runAs: null}": 0o444} {
+		pod := brokerPod(t, values)
+		if mode := *pod.Volumes[0].Projected.DefaultMode; mode != want || (pod.SecurityContext.FSGroup == nil) != (mode&0o004 != 0) {
+			t.Errorf("with %q the mode is %#o, under %v", values, mode, pod.SecurityContext)
+		}
+	}
+}
+
+func TestTheBrokersOwnTokenIsForItsAzureCloud(t *testing.T) {
+	const gateway = "endpoints: {authorityHost: 'https://a.test', armEndpoint: 'https://b.test', armAudience: '%s'}"
+	for azure, want := range map[string]string{
+		"cloud: public": "api://AzureADTokenExchange",
+		"cloud: usgov":  "api://AzureADTokenExchangeUSGov",
+		"cloud: china":  "api://AzureADTokenExchangeChina",
+
+		fmt.Sprintf(gateway, "https://management.core.usgovcloudapi.net/"): "api://AzureADTokenExchangeUSGov",
+		fmt.Sprintf(gateway, "https://management.chinacloudapi.cn"):        "api://AzureADTokenExchangeChina",
+		fmt.Sprintf("cloud: china, "+gateway, "https://b.test"):            "api://AzureADTokenExchange",
+	} {
+		pod := brokerPod(t, "broker: {identity: {azureWorkloadIdentity: true}, azure: {"+azure+"}}")
+		if got := pod.Volumes[1].Projected.Sources[0].ServiceAccountToken.Audience; got != want {
+			t.Errorf("with %s the audience is %s, want %s", azure, got, want)
+		}
 	}
 }
 
@@ -135,6 +185,9 @@ func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
 		"broker: {azure: {endpoints: {authorityHost: 'https://a.test'}}}":   "armEndpoint",
 		"broker: {aws: {identities: capa, createControllerIdentity: true}}": "createControllerIdentity",
 		"broker: {identity: {awsRoleARN: broker}}":                          "awsRoleARN",
+
+		"broker: {identity: {awsRoleARN: 'arn:aws-cn:iam::100000000000:role/a'}}": "broker.aws.region",
+		"broker: {autoscaling: {enabled: true}, resources: {requests: null}}":     "requests.cpu",
 
 		"keyvault: {enabled: 'false'}":                                    "enabled",
 		"keyvault: {grant: {namespaceSelector: {matchLabel: {a: b}}}}":    "matchLabel",

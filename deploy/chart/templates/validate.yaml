@@ -19,9 +19,15 @@
 {{- if and $broker.autoscaling.enabled (lt (int $broker.autoscaling.maxReplicas) (int $broker.replicas)) }}
 {{- fail "broker.autoscaling.maxReplicas is less than broker.replicas" }}
 {{- end }}
+{{- if and $broker.autoscaling.enabled (not (dig "requests" "cpu" "" $broker.resources)) (not (dig "limits" "cpu" "" $broker.resources)) }}
+{{- fail "broker.autoscaling needs broker.resources.requests.cpu, of which its target is a percentage" }}
+{{- end }}
 {{- if and $broker.aws.createControllerIdentity (eq $broker.aws.identities "capa") }}
 {{- fail "broker.aws.createControllerIdentity cannot be combined with broker.aws.identities=capa, whose objects are never written" }}
 {{- end }}
 {{- if and $broker.identity.awsRoleARN $broker.identity.awsInstanceMetadata }}
 {{- fail "broker.identity.awsRoleARN cannot be combined with broker.identity.awsInstanceMetadata" }}
+{{- end }}
+{{- if and (hasPrefix "arn:aws-" $broker.identity.awsRoleARN) (not $broker.aws.region) }}
+{{- fail "broker.aws.region is required, because broker.identity.awsRoleARN is outside the partition of the default, us-east-1" }}
 {{- end }}
