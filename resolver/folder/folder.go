@@ -109,7 +109,7 @@ func (r *Reader) reload(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	waitedForLosses := false
+	var waitedFor []*object.Object
 	for range maxAttempts {
 		files, err := scan(r.paths)
 		if err != nil {
@@ -132,9 +132,10 @@ func (r *Reader) reload(ctx context.Context) {
 		case err != nil:
 			r.seen = files
 			r.keep(err)
-		case len(lost) > 0 && !waitedForLosses:
-			waitedForLosses = sleep(ctx, settleLoss)
-			continue
+		case slices.ContainsFunc(lost, func(o *object.Object) bool { return !slices.Contains(waitedFor, o) }):
+			if waitedFor = lost; sleep(ctx, settleLoss) {
+				continue
+			}
 		default:
 			r.seen = files
 			r.publish(loaded)

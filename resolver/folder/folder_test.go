@@ -118,6 +118,16 @@ func TestAFileThatIsBeingRewrittenNeverLooksAbsent(t *testing.T) {
 			r.holds(own, 2*time.Second)
 		})
 	})
+	t.Run("while another loss is being waited out", func(t *testing.T) {
+		run(t, func(r running) {
+			other := fx.Write(r.t, r.dir, "other.yaml", fx.AzureSecret("b", fx.NamespaceSecret, "b"))
+			time.Sleep(time.Second)
+			r.must(os.Remove(other))
+			time.Sleep(400 * time.Millisecond)
+			r.must(os.Remove(filepath.Join(r.dir, "own.yaml")))
+			r.holds(own, 400*time.Millisecond)
+		})
+	})
 	t.Run("with its whole folder", func(t *testing.T) {
 		run(t, func(r running) {
 			r.must(os.RemoveAll(r.dir))
