@@ -27,27 +27,23 @@ func (w *Watch) Statuses(ctx context.Context) ([]Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.resolver.statuses(ctx, view), nil
-}
-
-func (r *Resolver) statuses(ctx context.Context, view object.View) []Status {
 	var statuses []Status
-	for _, kind := range r.kinds.Resources() {
+	for _, kind := range w.resolver.kinds.Resources() {
 		objects, err := view.List(ctx, kind.Kind)
 		if err != nil {
 			continue // The Reader logs it, and the other kinds can still be judged.
 		}
 		for _, o := range objects {
 			status := Status{Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name, Version: o.Version, Generation: o.Generation}
-			w := walk{Resolver: r, ctx: ctx, view: view}
-			if err := w.judge(o); err != nil {
+			walk := walk{Resolver: w.resolver, ctx: ctx, view: view}
+			if err := walk.judge(o); err != nil {
 				failure := refusal.From(err)
 				status.Reason, status.Message = failure.Reason, failure.Message
 			}
 			statuses = append(statuses, status)
 		}
 	}
-	return statuses
+	return statuses, nil
 }
 
 // judge makes the checks of an object that do not depend on a request.

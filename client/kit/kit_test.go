@@ -60,7 +60,7 @@ func must[T any](value T, err error) T {
 }
 
 func newBench(t *testing.T, meta metav1.ObjectMeta) *bench {
-	b := &bench{box: must(sandbox.Start(t.TempDir(), sandbox.Options{Enroll: true})), events: make(chan string, 10)}
+	b := &bench{box: must(sandbox.Start(t.TempDir(), sandbox.Options{})), events: make(chan string, 10)}
 	t.Cleanup(func() { _ = b.box.Close() })
 	if err := b.box.Apply("objects.yaml", manifests); err != nil {
 		t.Fatal(err)

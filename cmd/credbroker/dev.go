@@ -69,7 +69,7 @@ func runDev(ctx context.Context, dir, listen string, out io.Writer, log *slog.Lo
 		return err
 	}
 	defer audit.Close()
-	box, err := sandbox.Start(dir, sandbox.Options{Enroll: true, Listen: listen, Audit: audit, Logger: log})
+	box, err := sandbox.Start(dir, sandbox.Options{Listen: listen, Audit: audit, Logger: log})
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/reconciler/keyvault"
+	"github.com/credbroker/credbroker/resolver"
 )
 
 type keyVaultFlags struct {
@@ -90,7 +91,7 @@ func (f *keyVaultFlags) newManager() (manager.Manager, error) {
 	}
 	config.QPS = -1 // The API server's own fairness is a better limit.
 	if inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""; f.leaseNamespace == "" && !inPod {
-		f.leaseNamespace = "credbroker-system"
+		f.leaseNamespace = resolver.DefaultBrokerNamespace
 	}
 
 	options := manager.Options{

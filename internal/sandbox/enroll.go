@@ -16,7 +16,7 @@ import (
 	"github.com/credbroker/credbroker/resolver"
 )
 
-// StaticKeysAccount is the account of the static keys that Options.Enroll finds.
+// StaticKeysAccount is the account of the static keys in the manifests.
 const StaticKeysAccount = "111111111111"
 
 // withIssuer stands in for the cluster that a folder does not have.

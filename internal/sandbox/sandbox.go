@@ -1,6 +1,9 @@
 // Package sandbox runs the real server in this process, with fresh certificates and
 // simulated clouds, all on loopback. It is behind "credbroker dev", servertest and
 // the project's own tests. Its calls to the clouds cannot leave loopback.
+//
+// The clouds accept each identity as the manifests first describe it. A later edit of
+// its secret or external ID is refused, as it really would be.
 package sandbox
 
 import (
@@ -16,7 +19,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/credbroker/credbroker/client"
@@ -42,18 +44,6 @@ const (
 
 // Options configure a Sandbox. The zero value serves an empty folder of manifests.
 type Options struct {
-	// Reader replaces the folder of manifests. The caller runs it.
-	Reader resolver.Reader
-	// Kinds are those that are read from the folder.
-	Kinds resolver.Kinds
-	// Config is the resolver's, except that AzureCloud is the simulated one.
-	Config resolver.Config
-	Limits server.Limits
-	// Cloud is the world to serve on loopback. Nil means an empty one.
-	Cloud *cloudsim.Cloud
-	// Enroll makes the clouds accept each identity as the objects first describe it.
-	// A later edit of its secret or external ID is refused, as it really would be.
-	Enroll bool
 	// Listen is a loopback HOST:PORT. Empty means a free port.
 	Listen string
 	// Audit and Logger are nil to discard.
@@ -65,29 +55,24 @@ type Options struct {
 type Sandbox struct {
 	// Address is the broker's HOST:PORT.
 	Address string
-	// Manifests is the folder that it reads, unless it was given a Reader.
+	// Manifests is the folder that it reads.
 	Manifests string
 
 	Cloud     *cloudsim.Cloud
 	Endpoints *cloudsim.Endpoints
-	// Issuer signs the broker's own token and, with a folder, every tenant's.
-	Issuer   *cloudsim.Issuer
-	Resolver *resolver.Resolver
-	Metrics  *prometheus.Registry
 
-	dir     string
-	ca      *mtls.CA
-	stop    context.CancelFunc
-	running errgroup.Group
+	issuer   *cloudsim.Issuer // signs the broker's own token, and every tenant's
+	resolver *resolver.Resolver
+	dir      string
+	ca       *mtls.CA
+	stop     context.CancelFunc
+	running  errgroup.Group
 }
 
 // Start starts a broker that keeps its files in dir. The caller must Close it.
 func Start(dir string, options Options) (_ *Sandbox, err error) {
-	s := &Sandbox{
-		Manifests: filepath.Join(dir, "manifests"), Cloud: cmp.Or(options.Cloud, cloudsim.New()),
-		Metrics: prometheus.NewRegistry(), dir: dir,
-	}
-	s.Issuer = s.Cloud.NewIssuer(IssuerURL)
+	s := &Sandbox{Manifests: filepath.Join(dir, "manifests"), Cloud: cloudsim.New(), dir: dir}
+	s.issuer = s.Cloud.NewIssuer(IssuerURL)
 	if s.Endpoints, err = s.Cloud.Listen(); err != nil {
 		return nil, err
 	}
@@ -103,18 +88,16 @@ func (s *Sandbox) start(ctx context.Context, options Options) (err error) {
 	if err := os.MkdirAll(s.Manifests, 0o700); err != nil {
 		return err
 	}
-	if options.Reader == nil {
-		manifests, err := folder.Open([]string{s.Manifests}, folder.Options{Kinds: options.Kinds, Logger: options.Logger})
-		if err != nil {
-			return err
-		}
-		s.running.Go(func() error { return manifests.Run(ctx) })
-		options.Reader = withIssuer{manifests, s.Issuer}
-	}
-	if options.Config.AzureCloud, err = resolver.CustomAzureCloud(s.Endpoints.EntraURL, s.Endpoints.ARMURL, armAudience); err != nil {
+	manifests, err := folder.Open([]string{s.Manifests}, folder.Options{Logger: options.Logger})
+	if err != nil {
 		return err
 	}
-	if s.Resolver, err = resolver.New(options.Reader, options.Config); err != nil {
+	s.running.Go(func() error { return manifests.Run(ctx) })
+	azure, err := resolver.CustomAzureCloud(s.Endpoints.EntraURL, s.Endpoints.ARMURL, armAudience)
+	if err != nil {
+		return err
+	}
+	if s.resolver, err = resolver.New(withIssuer{manifests, s.issuer}, resolver.Config{AzureCloud: azure}); err != nil {
 		return err
 	}
 	source, err := s.serverCertificates(options.Logger)
@@ -142,16 +125,13 @@ func (s *Sandbox) newServer(options Options) (*server.Server, error) {
 	own := cloudsim.User{ARN: BrokerARN, AccessKeyID: "AKIASIMULATEDBROKER0", SecretAccessKey: "simulated-broker-key"}
 	s.Cloud.STS.SetUser(own)
 	tokenFile := filepath.Join(s.dir, "broker-token")
-	token := s.Issuer.Token(s.Resolver.Config().BrokerNamespace, BrokerServiceAccount, azureAudience, certificateLife)
+	token := s.issuer.Token(s.resolver.Config().BrokerNamespace, BrokerServiceAccount, azureAudience, certificateLife)
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return nil, err
 	}
-	transport := s.Endpoints.Client.Transport
-	if options.Enroll {
-		transport = &enrolling{next: transport, cloud: s.Cloud, resolver: s.Resolver, known: map[string]bool{}}
-	}
-	return server.New(s.Resolver, cmp.Or(options.Audit, io.Discard), server.Options{
-		Logger: options.Logger, Metrics: s.Metrics, Limits: options.Limits,
+	transport := &enrolling{next: s.Endpoints.Client.Transport, cloud: s.Cloud, resolver: s.resolver, known: map[string]bool{}}
+	return server.New(s.resolver, cmp.Or(options.Audit, io.Discard), server.Options{
+		Logger:    options.Logger,
 		Transport: transport, AzureFederatedTokenFile: tokenFile,
 		AWS: aws.Config{
 			BaseEndpoint: &s.Endpoints.STSURL,
@@ -205,9 +185,9 @@ func (s *Sandbox) Apply(name, content string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.Resolver.Reader().View(context.Background(), true); err != nil {
+	if _, err := s.resolver.Reader().View(context.Background(), true); err != nil {
 		// The refusal is written for callers. Opening the folder names the line.
-		_, detailed := folder.Open([]string{s.Manifests}, folder.Options{Kinds: s.Resolver.Reader().Kinds()})
+		_, detailed := folder.Open([]string{s.Manifests}, folder.Options{})
 		return cmp.Or(detailed, err)
 	}
 	return nil

@@ -67,7 +67,7 @@ func New(manifests string) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	box, err := sandbox.Start(dir, sandbox.Options{Enroll: true})
+	box, err := sandbox.Start(dir, sandbox.Options{})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}

@@ -112,7 +112,7 @@ func (ps *Problems) Add(field, format string, args ...any) {
 // FieldPath returns the path of a key under parent. A key is a user's text, so
 // an odd one is quoted.
 func FieldPath(parent, key string) string {
-	if len(key) > 253 || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if len(key) > 253 || !IsPrintable(key) {
 		key = fmt.Sprintf("%+.64q", key)
 	}
 	if parent == "" {
