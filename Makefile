@@ -3,6 +3,8 @@
 TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/credbroker/tools-$(firstword $(shell cksum < tools/conda-packages.txt))
 export PATH := $(TOOLS_DIR)/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
+# A shared cache replays findings by another checkout's paths, and fails once that is gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 SHELL := bash
 
 GO_TOOL := go tool -modfile=tools/go.mod
