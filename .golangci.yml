@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - intrange
     - misspell
     - nilerr
@@ -12,6 +13,11 @@ linters:
     - revive
     - unconvert
     - usestdlibvars
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use testenv.InVirtualTime, which is safe under the race detector
   exclusions:
     presets:
       - std-error-handling

@@ -10,13 +10,13 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/status"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
@@ -67,7 +67,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestACallWaitsForABrokerThatIsNotUpYet(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, c := scripted.Start(t, scripted.Fail(brokerv1.ReasonNotSynced, time.Second), first)
 		broker.Kill()
 		time.AfterFunc(45*time.Second, broker.Resume)
@@ -76,7 +76,7 @@ func TestACallWaitsForABrokerThatIsNotUpYet(t *testing.T) {
 }
 
 func TestACallWithNoDeadlineEndsWithTheCause(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, c := scripted.Start(t, first)
 		broker.Kill()
 		err := wantError(t, c, teamA, nil)
@@ -92,7 +92,7 @@ func TestEachReasonIsReadableAndOnlyPassingOnesAreRetried(t *testing.T) {
 		brokerv1.ReasonShuttingDown: true, brokerv1.ReasonRateLimited: true, brokerv1.ReasonInternal: true,
 	}
 	for _, reason := range brokerv1.Reasons() {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.InVirtualTime(t, func(t *testing.T) {
 			broker, c := scripted.Start(t, scripted.Fail(reason, time.Second))
 			err := wantError(t, c, teamA, nil)
 			if err.Reason != reason || err.RetryAfter != time.Second || status.Code(err) != reason.Code() {
@@ -106,7 +106,7 @@ func TestEachReasonIsReadableAndOnlyPassingOnesAreRetried(t *testing.T) {
 }
 
 func TestRetriesWaitAsLongAsToldWithJitter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		busy := scripted.Fail(brokerv1.ReasonRateLimited, time.Second)
 		broker, c := scripted.Start(t, busy, busy, busy, first)
 		wantToken(t, c, "first")
@@ -124,7 +124,7 @@ func TestRetriesWaitAsLongAsToldWithJitter(t *testing.T) {
 }
 
 func TestALongRetryDelayIsLeftToTheCaller(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, c := scripted.Start(t, scripted.Fail(brokerv1.ReasonCloudUnavailable, 30*time.Second), first)
 		if err := wantError(t, c, teamA, nil); err.RetryAfter != 30*time.Second {
 			t.Errorf("got %#v", err)
@@ -133,7 +133,7 @@ func TestALongRetryDelayIsLeftToTheCaller(t *testing.T) {
 }
 
 func TestAnUnansweredCallIsRepeatedWithRoomForASlowCloud(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, c := scripted.Start(t, func(ctx context.Context, target *brokerv1.Target) (*brokerv1.Token, error) {
 			select {
 			case <-time.After(15 * time.Second):
@@ -147,7 +147,7 @@ func TestAnUnansweredCallIsRepeatedWithRoomForASlowCloud(t *testing.T) {
 }
 
 func TestAReplyWithoutATokenIsAnError(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, c := scripted.Start(t, func(ctx context.Context, _ *brokerv1.Target) (*brokerv1.Token, error) {
 			return first(ctx, scripted.AWS("team-a"))
 		})
@@ -158,7 +158,7 @@ func TestAReplyWithoutATokenIsAnError(t *testing.T) {
 }
 
 func TestCloseEndsCallsThatWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, c := scripted.Start(t, scripted.Hang)
 		time.AfterFunc(time.Second, func() { _ = c.Close() })
 		if err := wantError(t, c, teamA, nil); !errors.Is(err, net.ErrClosed) {

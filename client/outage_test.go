@@ -10,13 +10,14 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
 // holding runs test in virtual time, with a client that has had the token "first".
 func holding(t *testing.T, name string, test func(*testing.T, *scripted.Broker, *client.Client)) {
 	t.Run(name, func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.InVirtualTime(t, func(t *testing.T) {
 			broker, c := scripted.Start(t, first)
 			wantToken(t, c, "first")
 			test(t, broker, c)

@@ -10,11 +10,12 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
 func TestAWatchOutlastsOutagesAndEndsOnARefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, c := scripted.Start(t, first)
 		steps := []func(){
 			func() { broker.Script(second) },
@@ -42,7 +43,7 @@ func TestAWatchOutlastsOutagesAndEndsOnARefusal(t *testing.T) {
 }
 
 func TestAWatchEndsWithItsContextOrItsLoop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, c := scripted.Start(t, first)
 		for range c.Watch(t.Context(), teamA, nil) {
 			break

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -68,7 +67,7 @@ type world struct {
 
 func simulate(t *testing.T, test func(*testing.T, *world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t)) })
+	testenv.InVirtualTime(t, func(t *testing.T) { test(t, newWorld(t)) })
 }
 
 func newWorld(t *testing.T) *world {

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -33,7 +32,7 @@ func TestKeysAreKeptUntilRefreshAtAndStopOnARefusal(t *testing.T) {
 		"alone":              func(p aws.CredentialsProvider) aws.CredentialsProvider { return p },
 		"in the SDK's cache": func(p aws.CredentialsProvider) aws.CredentialsProvider { return aws.NewCredentialsCache(p) },
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.InVirtualTime(t, func(t *testing.T) {
 			broker, c := scripted.Start(t, scripted.Token("first", time.Hour), scripted.Token("static", 0))
 			provider := wrap(awscred.New(c, scripted.AWS("team-a")))
 			for _, want := range []string{"first", "first", "static"} {

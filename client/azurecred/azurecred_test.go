@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
@@ -14,6 +13,7 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/azurecred"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
@@ -25,7 +25,7 @@ func (echo) Do(r *http.Request) (*http.Response, error) {
 }
 
 func TestAnARMClientKeepsItsTokenUntilRefreshAtAndStopsOnARefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, c := scripted.Start(t, scripted.Token("first", time.Hour))
 		config, err := c.ClientConfig(t.Context(), scripted.Azure("team-a"))
 		if err != nil {

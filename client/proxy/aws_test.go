@@ -4,13 +4,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
@@ -26,7 +26,7 @@ func (d direct) Do(r *http.Request) (*http.Response, error) {
 
 // docs/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
 func TestTheGoSDKTakesNewKeysButKeepsItsLastOnesAfterARefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("first", 0))
 		sdk := aws.NewCredentialsCache(endpointcreds.New("http://127.0.0.1:8181/aws", func(o *endpointcreds.Options) {
 			o.HTTPClient, o.AuthorizationToken = direct{h}, guardValue

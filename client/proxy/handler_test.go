@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
@@ -84,7 +85,7 @@ func wantRejection(t *testing.T, h *handler, r *http.Request, status int, reason
 }
 
 func TestRepliesNeedNoCallAndExpireEarly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("a", time.Hour))
 		synctest.Wait()
 		calls := len(broker.Requests())
@@ -109,7 +110,7 @@ func TestRepliesNeedNoCallAndExpireEarly(t *testing.T) {
 }
 
 func TestAnotherResourceNeverGetsTheARMToken(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("a", time.Hour))
 		synctest.Wait()
 		send(t, h, request("/azure?resource=https://vault.azure.net"))
@@ -121,7 +122,7 @@ func TestAnotherResourceNeverGetsTheARMToken(t *testing.T) {
 }
 
 func TestItFollowsChangesAndRidesOutAnOutageUntilTheTokenEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("a", 0))
 		wantTokens(t, h, "a")
 		broker.Script(scripted.Token("b", time.Hour))
@@ -146,7 +147,7 @@ func TestItFollowsChangesAndRidesOutAnOutageUntilTheTokenEnds(t *testing.T) {
 }
 
 func TestARefusalStopsServiceUntilItIsLifted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("a", time.Hour))
 		wantTokens(t, h, "a")
 		broker.Script(scripted.Fail(brokerv1.ReasonCredentialDisabled, 0))

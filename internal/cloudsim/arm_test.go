@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
@@ -12,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
 
 	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 // vaults calls ARM as an app, about the vault "vault".
@@ -54,7 +54,7 @@ func (v vaults) get() (*properties, error) {
 func second[T any](_ T, err error) error { return err }
 
 func TestAVaultIsSlowToCreateRecoverAndPurge(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		cloud, v := cloudWithGroups(t)
 		cloud.ARM.SetTiming(cloudsim.Timing{Provision: 10 * time.Second, Purge: 2 * time.Minute})
 		wantError(t, v.put("a", recovery), "SoftDeletedVaultDoesNotExist")
@@ -128,7 +128,7 @@ func TestARMRefusesAnotherCloudsToken(t *testing.T) {
 }
 
 func TestARMThrottlesAfterItsBurst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		_, v := cloudWithGroups(t)
 		for range cloudsim.WriteBurst {
 			wantError(t, v.put("a", properties{}), "")

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -17,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 const (
@@ -86,7 +86,7 @@ func TestEntraChecksTenantAppSecretAndScope(t *testing.T) {
 }
 
 func TestTokensAreUniqueAndCarryTheirFacts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		cloud := cloudWithApp()
 		options := azureOptions(cloud.Client())
 		options.Cloud = azcloud.AzureGovernment

@@ -6,13 +6,13 @@ import (
 	"io"
 	"net/http"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 func TestAFaultAffectsOnlyItsIdentityAndItsNumberOfCalls(t *testing.T) {
@@ -36,7 +36,7 @@ func TestAnEntraFaultSparesDiscoveryAndCarriesRetryAfter(t *testing.T) {
 }
 
 func TestAHungCallEndsWhenCancelledOrReleased(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		cloud := cloudWithRoles()
 		lift := cloud.STS.Inject(cloudsim.Fault{Hang: true})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -18,6 +17,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/credbroker/credbroker/internal/cloudsim"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 const (
@@ -59,7 +59,7 @@ func assume(ctx context.Context, cloud *cloudsim.Cloud, keys aws.Credentials, in
 }
 
 func TestSTSVerifiesSignatures(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		cloud := cloudWithRoles()
 		session := must(assume(t.Context(), cloud, userKeys, sts.AssumeRoleInput{}))
 		whoAmI := func(region string, keys aws.Credentials) error {

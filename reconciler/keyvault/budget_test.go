@@ -2,14 +2,14 @@ package keyvault
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 func TestABacklogIsSpreadOverTheLimitAndDelaysNobodyElse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		all := newBudgets()
 		busy := all.of(&brokerv1.Identity{SubscriptionId: "sub", ClientId: "busy"})
 		for range writeBurst + 10*writesPerSecond - 1 {
@@ -38,7 +38,7 @@ func TestABacklogIsSpreadOverTheLimitAndDelaysNobodyElse(t *testing.T) {
 }
 
 func TestNoTurnStartsWhileCallsAreWaiting(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		b := newBudgets().of(&brokerv1.Identity{})
 		for range readBurst + workers {
 			b.reads.calls.Reserve()

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
@@ -30,7 +30,7 @@ type running struct {
 }
 
 func run(t *testing.T, test func(running)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		dir := t.TempDir()
 		fx.Write(t, dir, "base.yaml", fx.GrantAll(), fx.Namespace("a"), fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"))
 		fx.Write(t, dir, "own.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a"))

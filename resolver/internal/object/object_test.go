@@ -4,13 +4,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
@@ -87,7 +87,7 @@ func TestAChangeWakesOnlyThoseWhoReadIt(t *testing.T) {
 }
 
 func TestAFileThatNeverOpensHoldsUpOnlyItsNamespace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		release, started := make(chan struct{}), new(atomic.Int32)
 		defer close(release)
 		endless := func() bundle { started.Add(1); <-release; return bundle{} }

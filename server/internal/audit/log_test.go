@@ -9,8 +9,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 type sinkFunc func([]byte) (int, error)
@@ -49,7 +50,7 @@ func FuzzCallersTextStaysText(f *testing.F) {
 }
 
 func TestConcurrentLinesShareAWriteAndEachWaitsForIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var written bytes.Buffer
 		writes := 0
@@ -82,7 +83,7 @@ func TestConcurrentLinesShareAWriteAndEachWaitsForIt(t *testing.T) {
 }
 
 func TestAHungSinkFailsLinesInTimeAndThenRecovers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		release := make(chan struct{})
 		log := New(sinkFunc(func(p []byte) (int, error) { <-release; return len(p), nil }))
 		defer log.Close()

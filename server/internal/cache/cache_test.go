@@ -13,6 +13,7 @@ import (
 	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 var (
@@ -34,7 +35,7 @@ type cloud struct {
 }
 
 func inVirtualTime(t *testing.T, test func(*testing.T, *cloud)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
 		c := &cloud{Cache: New(3), t: t, start: time.Now(), life: time.Hour}
 		defer c.Close()
 		test(t, c)
