@@ -1,7 +1,11 @@
 package resolver_test
 
 import (
+	"encoding/asn1"
 	"encoding/base64"
+	"encoding/pem"
+	"math/big"
+	"slices"
 	"strings"
 	"testing"
 
@@ -113,6 +117,17 @@ func TestCertificatesAreReadInEveryUsualForm(t *testing.T) {
 	modern := pfx(pkcs12.Modern2023, "PLANTED")
 	// Each count of 0x010001 rounds becomes 0x7f0001, without the work of encoding that.
 	costly := strings.ReplaceAll(pfx(pkcs12.Modern2023.WithIterations(0x010001), ""), "\x02\x03\x01\x00\x01", "\x02\x03\x7f\x00\x01")
+	// These are no valid keys, so a refusal for their size shows that none was parsed.
+	huge := func(kind string, bits uint, numbers int) string {
+		der, err := asn1.Marshal(slices.Repeat(list(new(big.Int).Lsh(big.NewInt(1), bits-1)), numbers))
+		if kind == "PRIVATE KEY" && err == nil {
+			der, err = asn1.Marshal(struct{ Wrapped []byte }{der})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cert + string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
 	decide(t, list(fx.GrantAll()), about("Secret/a/aso-credential", []decision{
 		{name: "PEM", objects: with(cert + key), method: byCertificate},
 		{name: "PEM from Windows, key first", objects: with("\ufeff" + strings.ReplaceAll(key+cert, "\n", "\r\n")), method: byCertificate},
@@ -125,6 +140,10 @@ func TestCertificatesAreReadInEveryUsualForm(t *testing.T) {
 		{name: "no certificate", objects: with(key), reason: invalid, says: list("no certificate")},
 		{name: "a file's name", objects: with("/etc/PLANTED.pem"), reason: invalid, says: list("not its name")},
 		{name: "a PFX that is too much work", objects: with(costly), reason: invalid, says: list("rounds")},
+		{name: "a key at the limit is parsed", objects: with(huge("RSA PRIVATE KEY", 8192, 5)), reason: invalid, says: list("damaged")},
+		{name: "a key past the limit", objects: with(huge("RSA PRIVATE KEY", 8193, 1)), reason: invalid, says: list("8192 bits")},
+		{name: "a key past the limit, in PKCS#8", objects: with(huge("PRIVATE KEY", 8193, 1)), reason: invalid, says: list("8192 bits")},
+		{name: "a key of very many numbers", objects: with(huge("RSA PRIVATE KEY", 2048, 100)), reason: invalid, says: list("8192 bits")},
 	}))
 }
 

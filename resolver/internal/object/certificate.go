@@ -4,16 +4,27 @@ import (
 	"bytes"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/credbroker/credbroker/internal/secret"
 )
 
-// maxKeyBits bounds the work of each signature.
-const maxKeyBits = 8192
+const (
+	// maxKeyBits bounds the work of parsing a key, and of each signature.
+	maxKeyBits = 8192
+	// maxKeyBytes is well above the encoding of such a key.
+	maxKeyBytes = 8 << 10
+)
+
+var (
+	errLargeKey   = fmt.Errorf("has a key of more than %d bits: use a smaller one", maxKeyBits)
+	errDamagedPEM = errors.New("has a damaged PEM block: export it again")
+)
 
 // bundle is what a file of certificates holds, or why it cannot be read.
 type bundle struct {
@@ -40,7 +51,7 @@ func certificateAsPEM(namespace string, data []byte, password string) (secret.Va
 		return secret.Value{}, errors.New("has no RSA private key, which Entra needs: include it beside the certificate")
 	}
 	if rsaKey.N.BitLen() > maxKeyBits {
-		return secret.Value{}, fmt.Errorf("has a key of more than %d bits: use a smaller one", maxKeyBits)
+		return secret.Value{}, errLargeKey
 	}
 	leaf := slices.IndexFunc(b.certs, func(c *x509.Certificate) bool { return rsaKey.PublicKey.Equal(c.PublicKey) })
 	if leaf < 0 {
@@ -53,22 +64,57 @@ func certificateAsPEM(namespace string, data []byte, password string) (secret.Va
 }
 
 func readPEM(data []byte) (b bundle) {
+	var key *pem.Block
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		switch {
 		case block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
 			return bundle{err: errors.New("has an encrypted PEM key: decrypt it, or use PKCS#12 with " + keyCertificatePassword)}
 		case block.Type == "CERTIFICATE":
-			var cert *x509.Certificate
-			cert, b.err = x509.ParseCertificate(block.Bytes)
+			cert, err := x509.ParseCertificate(block.Bytes)
+			if err != nil {
+				return bundle{err: errDamagedPEM}
+			}
 			b.certs = append(b.certs, cert)
-		case block.Type == "PRIVATE KEY":
-			b.key, b.err = x509.ParsePKCS8PrivateKey(block.Bytes)
-		case block.Type == "RSA PRIVATE KEY":
-			b.key, b.err = x509.ParsePKCS1PrivateKey(block.Bytes)
-		}
-		if b.err != nil {
-			return bundle{err: errors.New("has a damaged PEM block: export it again")}
+		case block.Type == "PRIVATE KEY" || block.Type == "RSA PRIVATE KEY":
+			key = block
 		}
 	}
+	if key != nil {
+		b.key, b.err = parseKey(key)
+	}
 	return b
+}
+
+// parseKey measures a key first, since parsing takes the cube of its size: a minute
+// for 16 KB.
+func parseKey(block *pem.Block) (key any, err error) {
+	switch {
+	case len(block.Bytes) > maxKeyBytes || widestInteger(block.Bytes) > maxKeyBits:
+		return nil, errLargeKey
+	case block.Type == "PRIVATE KEY":
+		key, err = x509.ParsePKCS8PrivateKey(block.Bytes)
+	default:
+		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+	}
+	if err != nil {
+		return nil, errDamagedPEM
+	}
+	return key, nil
+}
+
+// widestInteger returns the bits of the largest integer at any depth of der.
+func widestInteger(der []byte) (bits int) {
+	for len(der) > 0 {
+		var v asn1.RawValue
+		var err error
+		if der, err = asn1.Unmarshal(der, &v); err != nil {
+			break
+		}
+		if v.Tag == asn1.TagInteger {
+			bits = max(bits, new(big.Int).SetBytes(v.Bytes).BitLen())
+		} else if v.IsCompound || v.Tag == asn1.TagOctetString {
+			bits = max(bits, widestInteger(v.Bytes))
+		}
+	}
+	return bits
 }
