@@ -86,7 +86,7 @@ func runDev(ctx context.Context, dir, listen string, out io.Writer, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	bin, err := linkSelf(filepath.Join(dir, "bin"))
+	bin, err := linkSelf(filepath.Join(box.Scratch, "bin"))
 	if err != nil {
 		return err
 	}

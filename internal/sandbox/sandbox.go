@@ -57,13 +57,15 @@ type Sandbox struct {
 	Address string
 	// Manifests is the folder that it reads.
 	Manifests string
+	// Scratch is the folder of the files that each start replaces. It is one of its
+	// own, since a user may keep real keys of the same names beside the manifests.
+	Scratch string
 
 	Cloud     *cloudsim.Cloud
 	Endpoints *cloudsim.Endpoints
 
 	issuer   *cloudsim.Issuer // signs the broker's own token, and every tenant's
 	resolver *resolver.Resolver
-	dir      string
 	ca       *mtls.CA
 	stop     context.CancelFunc
 	running  errgroup.Group
@@ -71,7 +73,7 @@ type Sandbox struct {
 
 // Start starts a broker that keeps its files in dir. The caller must Close it.
 func Start(dir string, options Options) (_ *Sandbox, err error) {
-	s := &Sandbox{Manifests: filepath.Join(dir, "manifests"), Cloud: cloudsim.New(), dir: dir}
+	s := &Sandbox{Manifests: filepath.Join(dir, "manifests"), Scratch: filepath.Join(dir, "credbroker-sandbox"), Cloud: cloudsim.New()}
 	s.issuer = s.Cloud.NewIssuer(IssuerURL)
 	if s.Endpoints, err = s.Cloud.Listen(); err != nil {
 		return nil, err
@@ -85,7 +87,7 @@ func Start(dir string, options Options) (_ *Sandbox, err error) {
 }
 
 func (s *Sandbox) start(ctx context.Context, options Options) (err error) {
-	if err := os.MkdirAll(s.Manifests, 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(s.Manifests, 0o700), os.MkdirAll(s.Scratch, 0o700)); err != nil {
 		return err
 	}
 	manifests, err := folder.Open([]string{s.Manifests}, folder.Options{Logger: options.Logger})
@@ -124,7 +126,7 @@ func (s *Sandbox) start(ctx context.Context, options Options) (err error) {
 func (s *Sandbox) newServer(options Options) (*server.Server, error) {
 	own := cloudsim.User{ARN: BrokerARN, AccessKeyID: "AKIASIMULATEDBROKER0", SecretAccessKey: "simulated-broker-key"}
 	s.Cloud.STS.SetUser(own)
-	tokenFile := filepath.Join(s.dir, "broker-token")
+	tokenFile := filepath.Join(s.Scratch, "broker-token")
 	token := s.issuer.Token(s.resolver.Config().BrokerNamespace, BrokerServiceAccount, azureAudience, certificateLife)
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return nil, err
@@ -156,7 +158,7 @@ func (s *Sandbox) serverCertificates(log *slog.Logger) (_ *mtls.Source, err erro
 }
 
 func (s *Sandbox) files(name string) mtls.Files {
-	return mtls.Files{Cert: filepath.Join(s.dir, name+".crt"), Key: filepath.Join(s.dir, name+".key"), CA: filepath.Join(s.dir, "ca.crt")}
+	return mtls.Files{Cert: filepath.Join(s.Scratch, name+".crt"), Key: filepath.Join(s.Scratch, name+".key"), CA: filepath.Join(s.Scratch, "ca.crt")}
 }
 
 // Issue writes a client certificate for caller to NAME.crt and NAME.key.

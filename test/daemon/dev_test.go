@@ -77,6 +77,21 @@ func TestTheLinesThatDevPrintsGetEveryToken(t *testing.T) {
 	}
 }
 
+func TestDevLeavesRealKeysInItsFolderAlone(t *testing.T) {
+	dir := t.TempDir()
+	testenv.Run(t, nil, testenv.Binary(t), "certs", "--dir", dir, "--server", "localhost", "--client", rig.Caller)
+	contents := func() (all string) {
+		for _, name := range []string{"ca.crt", "server.crt", "server.key", "client.crt", "client.key"} {
+			all += read(t, filepath.Join(dir, name))
+		}
+		return all
+	}
+	before := contents()
+	if startDev(t, dir); contents() != before {
+		t.Error("dev replaced a file that certs had written")
+	}
+}
+
 func TestSavingAManifestChangesRepliesAndStreams(t *testing.T) {
 	dir := t.TempDir()
 	d := startDev(t, dir)
