@@ -4,19 +4,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 )
 
+// narrowingFlags select a broader credential by their absence, so an empty value, as
+// from an unset shell variable, must not pass for that.
+var narrowingFlags = []string{"credential-from", "owner", "identity", "scope"}
+
 // applyEnvironment sets each flag that the command line left alone from its
-// CREDBROKER_ variable. An empty variable counts as unset.
+// CREDBROKER_ variable. An empty variable counts as unset, except for narrowingFlags.
 func applyEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		value := os.Getenv(name)
-		if value == "" || f.Changed || f.Name == "help" || f.Name == "version" {
+		value, set := os.LookupEnv(name)
+		if value == "" && !slices.Contains(narrowingFlags, f.Name) {
+			set = false
+		}
+		if !set || f.Changed || f.Name == "help" || f.Name == "version" {
 			return
 		}
 		if err := flags.Set(f.Name, value); err != nil {

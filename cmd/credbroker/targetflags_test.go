@@ -22,6 +22,9 @@ func parseTokenRequest(line string) (*brokerv1.GetTokenRequest, error) {
 	if err := flags.Parse(strings.Fields(line)); err != nil {
 		return nil, err
 	}
+	if err := applyEnvironment(flags); err != nil {
+		return nil, err
+	}
 	target, err := subject.target()
 	return &brokerv1.GetTokenRequest{Target: target, Options: shape.options()}, err
 }
@@ -72,5 +75,22 @@ func TestAnUnclearTargetNamesTheFlag(t *testing.T) {
 		if _, err := parseTokenRequest(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
+	}
+}
+
+func TestAnEmptyVariableSelectsNoBroaderCredential(t *testing.T) {
+	for variable, line := range map[string]string{
+		"CREDBROKER_CREDENTIAL_FROM": "-n a --azure",
+		"CREDBROKER_OWNER":           "-n a --azure",
+		"CREDBROKER_SCOPE":           "-n a --azure",
+		"CREDBROKER_IDENTITY":        "-n a --aws",
+	} {
+		t.Run(variable, func(t *testing.T) {
+			broad, _ := parseTokenRequest(line)
+			t.Setenv(variable, "")
+			if got, err := parseTokenRequest(line); err == nil && proto.Equal(got, broad) {
+				t.Errorf("it asks for the default: %v", got)
+			}
+		})
 	}
 }
