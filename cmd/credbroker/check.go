@@ -30,8 +30,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check {PATH... | --kubeconfig FILE}",
 		Short: "Check manifests or a cluster, with no server",
 		Long: `Say what is invalid, what each namespace resolves to, who can use what, and which
-subjects the clouds must trust. It makes the checks that serve would, so give it the
-same flags. It calls no cloud and writes nothing. The exit code is 1 if it finds errors.`,
+subjects the clouds must trust. It makes the checks that serve would, so give the flags
+below the values that the broker has. It calls no cloud and writes nothing. The exit
+code is 1 if it finds errors.`,
 		Example: `  # In CI, before manifests are applied.
   credbroker check manifests/
 
@@ -51,6 +52,7 @@ same flags. It calls no cloud and writes nothing. The exit code is 1 if it finds
 	cmd.Flags().SortFlags = false
 	f.output.bind(cmd.Flags())
 	f.kube.bindReader(cmd.Flags())
+	cmd.Flag("kubeconfig").Usage = "check the cluster of this kubeconfig `file`"
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long to wait for a cluster")
 	f.policy.bind(cmd.Flags())
 	return cmd
@@ -63,6 +65,10 @@ func (f *checkFlags) report(ctx context.Context, paths []string) (*resolver.Repo
 		return nil, err
 	case (len(paths) == 0) == (f.kube.kubeconfig == ""):
 		return nil, errors.New("give either the files and folders to check, or --kubeconfig")
+	case len(paths) > 0 && len(f.kube.namespaces) > 0:
+		return nil, errors.New("--watch-namespaces goes with --kubeconfig: manifests are read whole")
+	case len(paths) == 0 && f.policy.serviceAccountTokens != "":
+		return nil, errors.New("--service-account-tokens goes with manifests: a cluster issues its own tokens")
 	case len(paths) == 0:
 		return f.reportOnCluster(ctx, config, kinds)
 	}

@@ -44,7 +44,7 @@ func (f *policyFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.AzureAllowPodIdentity, "azure-allow-pod-identity", false,
 		"allow AUTH_MODE=podidentity, with which any tenant can use the managed identities of the broker's node")
 
-	flags.StringVar(&f.awsIdentities, "aws-identities", "credbroker", "`whose` identity kinds to read: credbroker or capa")
+	flags.StringVar(&f.awsIdentities, "aws-identities", "credbroker", "whose identity `kinds` to read: credbroker or capa")
 	flags.StringVar(&f.awsSecretNamespace, "aws-secret-namespace", "capa-system", "the `namespace` of the Secrets of CAPA's static identities")
 	flags.StringSliceVar(&c.AWSAudiences, "aws-audiences", []string{"sts.amazonaws.com"}, "the `audiences` that an AWSServiceAccountIdentity may ask for")
 }

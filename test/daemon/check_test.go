@@ -41,6 +41,15 @@ func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
 	}
 }
 
+func TestCheckRefusesAFlagThatItWouldIgnore(t *testing.T) {
+	for flag, source := range map[string]string{"--watch-namespaces": t.TempDir(), "--service-account-tokens": "--kubeconfig=absent"} {
+		_, stderr, code := testenv.Run(t, nil, testenv.Binary(t), "check", source, flag, "a")
+		if wantContains(t, stderr, flag+" goes with"); code != 1 {
+			t.Errorf("%s: exit code %d", flag, code)
+		}
+	}
+}
+
 func TestCheckRefusesAnAliasBombUnderACapOnMemoryAndTime(t *testing.T) {
 	bomb := "a: &a [" + strings.Repeat("x,", 100) + "]"
 	for name := 'b'; name <= 'z'; name++ {
