@@ -4,7 +4,10 @@ groups:
 - name: credbroker
   rules:
   - alert: CredbrokerDown
-    expr: sum by (job) (credbroker_ready) == 0 or absent(credbroker_ready)
+    # A job whose pods are all gone has no series, and absent() sees only the last job go.
+    expr: |
+      (max by (job) (max_over_time(credbroker_ready[1d])) unless max by (job) (credbroker_ready) == 1)
+      or absent_over_time(credbroker_ready[1d])
     for: 2m
     labels: {severity: critical}
     annotations:

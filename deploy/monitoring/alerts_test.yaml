@@ -42,6 +42,19 @@ tests:
     exp_samples:
     - {value: 1, labels: '{alertname="CredbrokerDown",severity="critical",job="credbroker"}'}
 
+- name: one of two installations vanishes
+  interval: 1m
+  input_series:
+  - *a
+  - *b
+  - {series: 'credbroker_ready{job="shard",pod="c"}', values: 1x4 stale}
+  promql_expr_test:
+  - {eval_time: 6m, expr: *firing}
+  - eval_time: 8m
+    expr: *firing
+    exp_samples:
+    - {value: 1, labels: '{alertname="CredbrokerDown",severity="critical",job="shard"}'}
+
 - name: nothing is scraped
   interval: 1m
   promql_expr_test:
