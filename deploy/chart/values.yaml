@@ -70,7 +70,7 @@ broker:
   identity:
     # Mount a token for Entra ID, for the global credential and for sharedFederation.
     azureWorkloadIdentity: false
-    # Assume this role by web identity, as AWSClusterControllerIdentity/default.
+    # Assume this role by web identity, as AWSClusterControllerIdentity/default, which must exist.
     awsRoleARN: ""
     # Let the node's role be that identity instead.
     awsInstanceMetadata: false
@@ -136,4 +136,5 @@ podMonitor:
   labels: {}
 
 # ClusterRoles for people, bound to nobody.
-userRoles: true
+userRoles:
+  enabled: true

@@ -33,7 +33,8 @@ metadata:
   name: credbroker-keyvault
   namespace: credbroker-system
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [credbroker-keyvault], verbs: [get, update]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -186,8 +186,9 @@ func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
 		"broker: {aws: {identities: capa, createControllerIdentity: true}}": "createControllerIdentity",
 		"broker: {identity: {awsRoleARN: broker}}":                          "awsRoleARN",
 
-		"broker: {identity: {awsRoleARN: 'arn:aws-cn:iam::100000000000:role/a'}}": "broker.aws.region",
-		"broker: {autoscaling: {enabled: true}, resources: {requests: null}}":     "requests.cpu",
+		"broker: {azure: {extraOwnerKinds: [{kind: A, group: '', resource: as}]}}": "group",
+		"broker: {identity: {awsRoleARN: 'arn:aws-cn:iam::100000000000:role/a'}}":  "broker.aws.region",
+		"broker: {autoscaling: {enabled: true}, resources: {requests: null}}":      "requests.cpu",
 
 		"keyvault: {enabled: 'false'}":                                    "enabled",
 		"keyvault: {grant: {namespaceSelector: {matchLabel: {a: b}}}}":    "matchLabel",
@@ -204,7 +205,7 @@ func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
 			if code == 0 || stdout != "" {
 				t.Fatalf("%s was rendered", values)
 			}
-			must(t, mentions(stderr, cases[values]))
+			must(t, testenv.Mentions(stderr, cases[values]))
 		})
 	}
 }

@@ -131,11 +131,11 @@ func TestTheChartGrantsExactlyTheseRights(t *testing.T) {
 			"credbroker-management-cluster-operator": sorted(workloads, policy),
 			"credbroker-workload-cluster-operator":   sorted(workloads),
 		},
-		"{watchNamespaces: [a, b], userRoles: false}": {
+		"{watchNamespaces: [a, b], userRoles: {enabled: false}}": {
 			broker:     sorted(brokerAlways, in("credbroker-system", "secrets read"), in("a", brokerOnTenants...), in("b", brokerOnTenants...)),
 			reconciler: sorted(reconcilerAlways, in("a", reconcilerOnTenants...), in("b", reconcilerOnTenants...)),
 		},
-		`{watchNamespaces: [a], userRoles: false, keyvault: {enabled: false},
+		`{watchNamespaces: [a], userRoles: {enabled: false}, keyvault: {enabled: false},
 		  broker: {writeStatus: false, federationServiceAccounts: [], aws: {identities: capa}, azure: {globalSecret: aso/settings}}}`: {
 			broker: sorted(
 				in("cluster",

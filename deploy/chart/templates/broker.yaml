@@ -61,7 +61,7 @@ spec:
         {{- end }}
         {{- with $broker.azure.extraOwnerKinds }}
         - --azure-owner-kinds=AzureResourceGroup.credbroker.dev,ResourceGroup.resources.azure.com
-          {{- range . }},{{ list .kind .group | compact | join "." }}{{ end }}
+          {{- range . }},{{ .kind }}.{{ .group }}{{ end }}
         {{- end }}
         {{- with $broker.azure.sharedFederation }}
         - --azure-shared-federation={{ join "," . }}

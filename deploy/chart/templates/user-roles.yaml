@@ -1,4 +1,4 @@
-{{- if .Values.userRoles }}
+{{- if .Values.userRoles.enabled }}
 {{- $write := "[get, list, watch, create, update, patch, delete]" }}
 {{- range list "infrastructure-provider" "management-cluster-operator" "workload-cluster-operator" }}
 ---
