@@ -20,6 +20,7 @@ test: test-go test-python ## Run every test, with the race detector
 
 # Two packages at a time: several start an API server of their own.
 test-go: tools
+	export TEST_SKIP_LOG=$$(mktemp); trap 'cat "$$TEST_SKIP_LOG"; rm "$$TEST_SKIP_LOG"' EXIT; \
 	go test -race -count=1 -p 2 -timeout 30m ./...
 
 test-python: tools

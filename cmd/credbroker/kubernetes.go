@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/credbroker/credbroker/reconciler/status"
+	"github.com/credbroker/credbroker/internal/statuswriter"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/kube"
 )
@@ -74,10 +74,10 @@ func (f *kubeFlags) runWriters(ctx context.Context, r *resolver.Resolver, broker
 	}
 	writers, running := errgroup.WithContext(ctx)
 	if f.writeStatus {
-		writers.Go(func() error { return status.Write(running, config, r, brokerNamespace, log) })
+		writers.Go(func() error { return statuswriter.Run(running, config, r, brokerNamespace, log) })
 	}
 	if f.createControllerIdentity {
-		writers.Go(func() error { return status.CreateControllerIdentity(running, config, log) })
+		writers.Go(func() error { return statuswriter.CreateControllerIdentity(running, config, log) })
 	}
 	if err := writers.Wait(); err != nil {
 		return err

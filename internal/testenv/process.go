@@ -3,14 +3,11 @@ package testenv
 import (
 	"bytes"
 	"errors"
-	"net"
 	"os"
 	"os/exec"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -126,44 +123,6 @@ func (p *Process) ended() bool {
 		return false
 	}
 }
-
-// Eventually polls check until it returns nil, or fails with its last error.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("still after %v: %v", patience, err)
-		}
-		time.Sleep(pause)
-	}
-}
-
-// FreeAddress returns a loopback HOST:PORT that was free a moment ago, for a
-// server that cannot take port 0 or must come back on the same port. The port is
-// below those that the system hands out, and not one that it returned before.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	const first, ports = 12000, 20000
-	var err error
-	for range 100 {
-		// Test processes have nearly the same IDs, so the factor sets them far apart.
-		port := first + (os.Getpid()*7919+int(portsTried.Add(1)))%ports
-		var l net.Listener
-		if l, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
-			defer l.Close()
-			return l.Addr().String()
-		}
-	}
-	t.Fatal(err)
-	return ""
-}
-
-var portsTried atomic.Int32
 
 // Buffer collects output, and may be read while it is being written.
 type Buffer struct {

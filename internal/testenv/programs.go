@@ -30,6 +30,11 @@ func Missing(t testing.TB, what string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is not installed: run make tools", what)
 	}
+	// Without -v, go test shows no skip, so make test prints this file.
+	if log, err := os.OpenFile(os.Getenv("TEST_SKIP_LOG"), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		fmt.Fprintf(log, "SKIP %s: %s is not installed\n", t.Name(), what)
+		_ = log.Close()
+	}
 	t.Skipf("%s is not installed: run make tools", what)
 }
 

@@ -160,16 +160,7 @@ func refused(err error, want brokerv1.Reason, words ...string) error {
 	if got != want {
 		return fmt.Errorf("want %s, got %q: %w", want, got, err)
 	}
-	return mentions(status.Convert(err).Message(), words...)
-}
-
-func mentions(text string, words ...string) error {
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			return fmt.Errorf("%q is not in: %s", word, text)
-		}
-	}
-	return nil
+	return testenv.Mentions(status.Convert(err).Message(), words...)
 }
 
 func (b *broker) explain(target *brokerv1.Target) *brokerv1.ExplainResponse {

@@ -72,7 +72,7 @@ func TestAnInvalidObjectFailsAloneWithItsReasonInReadyAndExplain(t *testing.T) {
 	w.awaitReady(grant(""), "True Valid")
 	w.awaitReady(webIdentity, "True Valid")
 	w.awaitReady(typo, "False CREDENTIAL_INVALID "+message)
-	must(t, mentions(b.explain(aws(w.a, "AWSClusterRoleIdentity/typo")).GetRefusal().GetMessage(), message))
+	must(t, testenv.Mentions(b.explain(aws(w.a, "AWSClusterRoleIdentity/typo")).GetRefusal().GetMessage(), message))
 
 	// Ready follows what an object depends on, and not only the object.
 	w.awaitReady(good, "False CREDENTIAL_NOT_FOUND")
@@ -82,7 +82,7 @@ func TestAnInvalidObjectFailsAloneWithItsReasonInReadyAndExplain(t *testing.T) {
 	b.serves(aws(w.a, "AWSClusterRoleIdentity/good"), arn)
 
 	table, _, _ := w.kubectl("get", "credbroker", "--namespace="+w.a)
-	must(t, mentions(table, "READY", "CREDENTIAL_INVALID", arn))
+	must(t, testenv.Mentions(table, "READY", "CREDENTIAL_INVALID", arn))
 }
 
 func TestReadyComesBackAfterAnObjectIsReplacedOrItsStatusIsLost(t *testing.T) {
@@ -129,7 +129,7 @@ func TestStatusIsNeverWrittenForCAPAsKinds(t *testing.T) {
 	w.allowStatus()
 	theirs := capas("AWSClusterControllerIdentity", "name: default", "allowedNamespaces: {}")
 	w.apply(theirs, controllerIdentity)
-	w.serve("--write-status", "--aws-identities=capa")
+	b := w.serve("--write-status", "--aws-identities=capa")
 
 	// A second pass starts only once the first is over.
 	w.awaitReady(grant(""), "True")
@@ -139,6 +139,10 @@ func TestStatusIsNeverWrittenForCAPAsKinds(t *testing.T) {
 		if o := w.stored(manifest); o.Object["status"] != nil {
 			t.Errorf("the identity of %s has a status", o.GetAPIVersion())
 		}
+	}
+	// CAPA's kinds have no status to show a write, but an attempt would be forbidden.
+	if strings.Contains(b.Stderr.String(), "forbidden") {
+		t.Errorf("the broker tried to write:\n%s", b.Stderr.String())
 	}
 }
 

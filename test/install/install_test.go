@@ -32,7 +32,7 @@ func TestTheChartAppliesWithNoPodSecurityWarning(t *testing.T) {
 	}
 
 	lax := strings.ReplaceAll(string(render(t, "")), "runAsNonRoot: true", "runAsNonRoot: false")
-	must(t, mentions(fmt.Sprint(w.kubectlApply(manifests(lax), "--dry-run=server")), "PodSecurity"))
+	must(t, testenv.Mentions(fmt.Sprint(w.kubectlApply(manifests(lax), "--dry-run=server")), "PodSecurity"))
 }
 
 func TestTheBrokerAcceptsEveryFlagThatTheChartCanRender(t *testing.T) {
@@ -43,6 +43,11 @@ func TestTheBrokerAcceptsEveryFlagThatTheChartCanRender(t *testing.T) {
 	w.apply("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: options, name: bundle}, data: {ca.crt: %q}}",
 		w.secret("options", "credbroker-options-tls")["ca.crt"])
 	expectNoRefusalByRBAC(t, w.schedule("options", "credbroker-options").start("broker"))
+
+	// A broker on a named cloud would leave loopback, so those flags are only parsed.
+	for _, d := range typed[appsv1.Deployment](t, render(t, "broker: {azure: {cloud: usgov}}"), "Deployment") {
+		run(t, nil, testenv.Binary(t), append(d.Spec.Template.Spec.Containers[0].Args, "--help")...)
+	}
 }
 
 func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
@@ -69,7 +74,7 @@ func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
 			return nil
 		})
 		notes := w.helm("install", "credbroker", source, "--namespace=credbroker-system", "--create-namespace")
-		must(t, mentions(notes, "credbroker-headless.credbroker-system.svc:8443"))
+		must(t, testenv.Mentions(notes, "credbroker-headless.credbroker-system.svc:8443"))
 		must(t, w.Client.Get(t.Context(), kube.ObjectKey{Name: "credbroker-keyvault"}, &v1alpha1.CallerGrant{}))
 		w.helm("upgrade", "credbroker", source, "--namespace=credbroker-system")
 		w.helm("uninstall", "credbroker", "--namespace=credbroker-system")
@@ -133,7 +138,7 @@ keyvault: {syncPeriod: 1s}`)
 	r.serve(served)
 
 	_, err := token(t, r.caller, "--azure --namespace="+other.namespace)
-	must(t, mentions(fmt.Sprint(err), "NAMESPACE_NOT_FOUND"))
+	must(t, testenv.Mentions(fmt.Sprint(err), "NAMESPACE_NOT_FOUND"))
 	r.stop()
 }
 
@@ -251,7 +256,7 @@ func (w *world) awaitReady(kind, namespace, name, status string, parts ...string
 		object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
 		err := w.Client.Get(w.t.Context(), kube.ObjectKey{Namespace: namespace, Name: name}, &object)
 		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-		return errors.Join(err, mentions(fmt.Sprint(kind, conditions), append(parts, "status:"+status)...))
+		return errors.Join(err, testenv.Mentions(fmt.Sprint(kind, conditions), append(parts, "status:"+status)...))
 	})
 }
 

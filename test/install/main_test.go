@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -71,15 +70,6 @@ func get(url string, header http.Header) (string, error) {
 		return "", fmt.Errorf("%s answers %s: %s", url, reply.Status, body)
 	}
 	return string(body), err
-}
-
-func mentions(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is not in: %s", part, text)
-		}
-	}
-	return nil
 }
 
 // helmEnv keeps Helm away from the user's own settings and clusters.

@@ -58,7 +58,7 @@ func (m *manual) shell(script string) string {
 // paste runs the first block that holds part, which must print these.
 func (m *manual) paste(part string, prints ...string) {
 	m.t.Helper()
-	must(m.t, mentions(m.shell(m.take(part)), prints...))
+	must(m.t, testenv.Mentions(m.shell(m.take(part)), prints...))
 }
 
 func TestTheCommandsOfTheManualWork(t *testing.T) {
@@ -77,7 +77,7 @@ func TestTheCommandsOfTheManualWork(t *testing.T) {
 	m.paste("helm show crds", "keyvaults.credbroker.dev")
 	m.paste("certs --dir pki-new")
 	m.paste("PrometheusRule")
-	must(t, mentions(fmt.Sprint(kubetest.Decode(t, m.shell("cat prometheusrule.yaml"))[0].Object["spec"]), "CredbrokerDown"))
+	must(t, testenv.Mentions(fmt.Sprint(kubetest.Decode(t, m.shell("cat prometheusrule.yaml"))[0].Object["spec"]), "CredbrokerDown"))
 
 	// Halfway through the rotation, the broker has the old CA's certificate and a caller the new one's.
 	w.helm("upgrade", "credbroker", chart, "--namespace="+system, "--reset-then-reuse-values",
@@ -98,7 +98,7 @@ func TestTheCommandsOfTheManualWork(t *testing.T) {
 	awaitRefusal := func(target, reason string) {
 		testenv.Eventually(t, func() error {
 			_, err := token(t, m.env, target)
-			return mentions(fmt.Sprint(err), reason)
+			return testenv.Mentions(fmt.Sprint(err), reason)
 		})
 	}
 	m.paste("credbroker explain", n.clientID)

@@ -57,7 +57,7 @@ func TestPromtoolAcceptsTheDashboardsQueries(t *testing.T) {
 	file, err := json.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": queries}}})
 	must(t, err)
 	report := run(t, nil, testenv.Program(t, "promtool"), "check", "rules", tempFile(t, string(file)))
-	must(t, mentions(report, fmt.Sprint(max(len(queries), 1), " rules found")))
+	must(t, testenv.Mentions(report, fmt.Sprint(max(len(queries), 1), " rules found")))
 }
 
 func TestEachAlertFiresInATestAndHasARunbook(t *testing.T) {

@@ -42,11 +42,11 @@ func build(t *testing.T, env []string, program string, args ...string) {
 func expectDevToWork(t *testing.T, binary, version string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
-	must(t, mentions(run(t, nil, binary, "--version"), version))
+	must(t, testenv.Mentions(run(t, nil, binary, "--version"), version))
 	dev := testenv.Start(t, nil, binary, "dev")
 	dev.Await(t, "# Ready")
 	script := dev.Await(t, `(?m)^export .*`)[0] + "\n" + dev.Await(t, `(?m)^credbroker token .*--azure.*`)[0] + "\n" + dev.Await(t, `(?m)^credbroker token .*--aws.*`)[0]
-	must(t, mentions(run(t, nil, testenv.Program(t, "bash"), "-ec", script), "Secret/team-a/", "AWSClusterRoleIdentity/prod"))
+	must(t, testenv.Mentions(run(t, nil, testenv.Program(t, "bash"), "-ec", script), "Secret/team-a/", "AWSClusterRoleIdentity/prod"))
 }
 
 func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
@@ -59,7 +59,7 @@ func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(dist, "credbroker*"))
 	must(t, err)
 	for _, file := range files {
-		must(t, mentions(sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file))))
+		must(t, testenv.Mentions(sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file))))
 	}
 
 	rendered := manifests(run(t, helmEnv(t, os.DevNull), helm, "template", "credbroker", filepath.Join(dist, "credbroker-1.2.3.tgz")))
@@ -124,7 +124,7 @@ func untar(t *testing.T, r io.Reader) map[string]string {
 
 func TestMakeDistNamesABadVersion(t *testing.T) {
 	_, stderr, code := testenv.Run(t, nil, testenv.Program(t, "make"), "-C", testenv.Path(), "--assume-old=tools", "dist", "VERSION=latest", "DIST="+t.TempDir())
-	if err := mentions(stderr, `VERSION: "latest"`); err != nil || code == 0 {
+	if err := testenv.Mentions(stderr, `VERSION: "latest"`); err != nil || code == 0 {
 		t.Errorf("make ended with code %d: %v", code, err)
 	}
 }

@@ -47,12 +47,12 @@ func TestSpansReachACollectorByShutdownAndHoldNoSecret(t *testing.T) {
 	aws, err := token(t, r.ClientEnv(address), "--aws --identity="+rig.RoleIdentity+" --namespace="+rig.Namespace)
 	must(t, err)
 	_, err = token(t, r.ClientEnv(address), "--azure --namespace=elsewhere")
-	must(t, mentions(fmt.Sprint(err), "CALLER_NOT_GRANTED"))
+	must(t, testenv.Mentions(fmt.Sprint(err), "CALLER_NOT_GRANTED"))
 	process.Signal(syscall.SIGTERM)
 	process.Wait(t)
 
 	received := spans.String()
-	must(t, mentions(received, `"credbroker"`, `"credbroker.v1.BrokerService/GetToken"`, `"fetch"`, `"Secret/team-a/aso-credential"`, rig.RoleIdentity))
+	must(t, testenv.Mentions(received, `"credbroker"`, `"credbroker.v1.BrokerService/GetToken"`, `"fetch"`, `"Secret/team-a/aso-credential"`, rig.RoleIdentity))
 	for _, secret := range []string{azure.Token.Azure.AccessToken, aws.Token.AWS.SecretAccessKey, aws.Token.AWS.SessionToken, "app-secret", "traced-secret"} {
 		if strings.Contains(received, secret) {
 			t.Errorf("a span holds %q", secret)

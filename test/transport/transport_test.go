@@ -14,6 +14,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 	"github.com/credbroker/credbroker/test/internal/rig"
 )
@@ -141,11 +142,16 @@ func TestAFullCARotationLosesNoRequestAndNeedsNoRestart(t *testing.T) {
 	stop()
 
 	s.IssueClient(t, s.CA, time.Hour)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-	defer cancel()
-	if _, err := s.connect(t).WhoAmI(ctx); err == nil {
-		t.Error("the old CA is still trusted")
-	}
+	outdated := s.connect(t)
+	testenv.Eventually(t, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := outdated.WhoAmI(ctx)
+		if err == nil {
+			t.Fatal("the old CA is still trusted")
+		}
+		return testenv.Mentions(replicas[0].Stderr.String()+replicas[1].Stderr.String(), "signed by unknown authority")
+	})
 }
 
 func TestAClientThatStartsBeforeTheBrokerWaitsForIt(t *testing.T) {
@@ -160,7 +166,7 @@ func TestAClientThatStartsBeforeTheBrokerWaitsForIt(t *testing.T) {
 func TestAConnectionOutlivesItsCertificateOnlyIfThatIsReissued(t *testing.T) {
 	s := newService(t)
 	publish(s.start(t))
-	const lifetime = 8 * time.Second
+	const lifetime = 15 * time.Second // which both clients have to connect in
 
 	s.IssueClient(t, s.CA, lifetime)
 	expiry := time.After(lifetime + time.Second)

@@ -1,9 +1,9 @@
-// Package status holds all that the broker writes to a cluster: the Ready condition
+// Package statuswriter holds all that the broker writes to a cluster: the Ready condition
 // of its own grants and identities and, if asked, the controller identity.
 //
 // Serving reads none of it and waits for none of it, so a failure here is logged
 // and retried, and never returned.
-package status
+package statuswriter
 
 import (
 	"context"
@@ -29,9 +29,9 @@ const (
 	requestTimeout = 10 * time.Second
 )
 
-// Write keeps Ready current until ctx ends, whenever this replica holds the Lease
+// Run keeps Ready current until ctx ends, whenever this replica holds the Lease
 // credbroker-status in leaseNamespace. It fails only if config is unusable.
-func Write(ctx context.Context, config *rest.Config, r *resolver.Resolver, leaseNamespace string, log *slog.Logger) error {
+func Run(ctx context.Context, config *rest.Config, r *resolver.Resolver, leaseNamespace string, log *slog.Logger) error {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS, config.Burst = requestTimeout, 100, 100
 	objects, err := dynamic.NewForConfig(config)
