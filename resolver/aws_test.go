@@ -158,6 +158,8 @@ func TestSTSsLimitsAreCheckedByField(t *testing.T) {
 		"sourceIdentity: x":                                   "spec.sourceIdentity",
 		"inlinePolicy: ' '":                                   "is not JSON",
 		"inlinePolicy: ''":                                    "or remove the field",
+		"policyARNs:":                                         "spec.policyARNs is blank",
+		"tags: [{externalID:PLANTED}]":                        "externalID has run into its value",
 		"inlinePolicy: null":                                  "spec.inlinePolicy is not JSON",
 		"inlinePolicy: {Version: x}":                          "put it in quotes",
 		"policyARNs: [ReadOnly]":                              "spec.policyARNs[0]",

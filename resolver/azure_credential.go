@@ -49,14 +49,17 @@ func (w *walk) useSecret(o *object.Object, level brokerv1.Level) (*plan.Plan, er
 	}
 
 	w.check = "tenant"
+	if c.Method != brokerv1.Method_METHOD_MANAGED_IDENTITY {
+		p.AdditionalTenants = c.AdditionalTenants
+	}
 	tenant := cmp.Or(req.tenantID, c.TenantID)
-	if tenant != c.TenantID && (!slices.Contains(c.AdditionalTenants, tenant) || c.Method == brokerv1.Method_METHOD_MANAGED_IDENTITY) {
+	if tenant != c.TenantID && !slices.Contains(p.AdditionalTenants, tenant) {
 		return nil, refusal.New(brokerv1.ReasonInvalidRequest, o.Name,
 			"cannot be used in tenant %s, which options.azure.tenant_id names: list it in %s (a managed identity has only its own)",
 			tenant, object.KeyAdditionalTenants)
 	}
 
-	p.SubscriptionID, p.AdditionalTenants = c.SubscriptionID, c.AdditionalTenants
+	p.SubscriptionID = c.SubscriptionID
 	p.Azure = &plan.Azure{
 		Source: o.Name, Lane: lane, Method: c.Method,
 		TenantID: tenant, ClientID: c.ClientID, Secret: c.Material, Federation: federation,
@@ -134,9 +137,12 @@ func (w *walk) checkBorrowing(o *object.Object, c *object.AzureSecret) error {
 	if err := wellFormed(global, global.Problems); err != nil {
 		return err
 	}
-	// Its client ID is known even if the rest is invalid.
-	if g, _ := global.Secret.AsGlobalCredential(); g.ClientID == c.ClientID {
+	// Its client ID is enough, even if the rest is invalid.
+	switch g, _ := global.Secret.AsGlobalCredential(); {
+	case g.ClientID == c.ClientID:
 		return flawed(o, object.KeyClientID, "is the global credential's: give the tenant an identity of its own")
+	case !object.IsGUID(g.ClientID) && g.ClientID+g.SubscriptionID != "":
+		return flawed(global, object.KeyClientID, "must be a GUID, to tell it from those of tenants that share the broker's identity: correct it")
 	}
 	return nil
 }

@@ -75,6 +75,10 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		{name: "the shared scheme", objects: ids(), config: shared, verify: subjectIs("")},
 		{name: "leaving the shared scheme", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: aso-workload"), config: shared, verify: subjectIs("system:serviceaccount:a:aso-workload")},
 		{name: "the shared scheme with the global client", objects: globalsIDs(), config: shared, reason: invalid, says: list("global credential")},
+		{
+			name: "the shared scheme while the global client is garbled", config: shared, reason: invalid, says: list(fx.GlobalSecret, "must be a GUID"),
+			objects: list(fx.AzureIDs("a", fx.NamespaceSecret, "global"), strings.Replace(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"), "AZURE_CLIENT_ID", "AZURE_CLIENTID", 1)),
+		},
 		{name: "pod identity", objects: ids("AUTH_MODE: PodIdentity"), config: pod, method: byManaged},
 		{name: "pod identity without the flag", objects: ids("AUTH_MODE: podidentity"), reason: invalid, says: list("--azure-allow-pod-identity")},
 		{name: "pod identity with the global client", objects: globalsIDs("AUTH_MODE: podidentity"), config: pod, reason: invalid},

@@ -41,6 +41,7 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 		{name: "empty selector", objects: grant("namespaces: {selector: {}}", "azure: {}"), target: inA, reason: notGranted},
 		{name: "the other cloud", objects: grant(everywhere, "aws: {}"), target: inA, reason: notGranted},
 		{name: "a null cloud", objects: grant(everywhere, "azure: null"), target: inA, reason: notGranted},
+		{name: "a blank explainOnly", objects: grant(everywhere, "azure: {}", "explainOnly:"), target: inA, reason: notGranted},
 		{name: "an invalid grant", objects: grant(everywhere, "azure: {}", "explainonly: true"), target: inA, reason: notGranted},
 		{name: "a disabled grant", objects: list(fx.Disabled(fx.GrantAll())), target: inA, reason: notGranted},
 		{name: "all beside a list", objects: grant("namespaces: {all: true, list: [b]}", "azure: {}"), target: inA, reason: notGranted},
@@ -74,6 +75,10 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 		{
 			name: "so does a garbled reference", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRf: {kind: Role, name: prod}")),
+		},
+		{
+			name: "and a garbled name", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
+			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRef: {kind: AWSClusterRoleIdentity, Name: prod}")),
 		},
 		{
 			name: "an invalid role still makes its source one", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,

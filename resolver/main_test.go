@@ -105,7 +105,7 @@ func mustSay(t *testing.T, message string, parts ...string) {
 			t.Errorf("%q does not say %q", message, part)
 		}
 	}
-	if strings.Contains(message, "PLANTED") {
+	if strings.Contains(strings.ToUpper(message), "PLANTED") {
 		t.Errorf("%q holds a secret", message)
 	}
 }

@@ -66,9 +66,9 @@ type Trust struct {
 	// Principal is the client ID or the role's ARN.
 	Principal string `json:"principal"`
 	// Issuer is empty if unknown, and both it and Subject for the broker's own token.
-	Issuer   string `json:"issuer,omitempty"`
-	Subject  string `json:"subject,omitempty"`
-	Audience string `json:"audience"`
+	Issuer    string   `json:"issuer,omitempty"`
+	Subject   string   `json:"subject,omitempty"`
+	Audiences []string `json:"audiences"`
 }
 
 // Report judges every object, with the checks that serving would make.
@@ -187,7 +187,7 @@ func finding(o *object.Object, p object.Problem) Finding {
 }
 
 func (rp *reporter) addTrust(o *object.Object, principal string, f *plan.Federation) {
-	trust := Trust{Object: o.Name, Principal: principal, Subject: f.Subject(), Audience: f.Audience()}
+	trust := Trust{Object: o.Name, Principal: principal, Subject: f.Subject(), Audiences: slices.Clone(f.Audiences)}
 	if !f.IsBrokers() {
 		trust.Issuer = rp.walk.reader.Issuer(rp.walk.ctx, f)
 	}

@@ -35,7 +35,7 @@ func TestAReportSaysWhoGetsWhat(t *testing.T) {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff(list(resolver.Trust{
-		Object: "Secret/a/aso-credential", Principal: fx.GUID("a"), Subject: "system:serviceaccount:a:aso-workload", Audience: "api://AzureADTokenExchange",
+		Object: "Secret/a/aso-credential", Principal: fx.GUID("a"), Subject: "system:serviceaccount:a:aso-workload", Audiences: []string{"api://AzureADTokenExchange"},
 	}), report.Trust); diff != "" {
 		t.Error(diff)
 	}

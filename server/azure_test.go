@@ -100,7 +100,7 @@ func TestANamedCloudChangesEveryEndpointTogether(t *testing.T) {
 			explained := must(w.broker.Explain(t.Context(), &brokerv1.ExplainRequest{Target: fx.Azure("a", nil)})).GetFederation()
 			facts, _ := w.Entra.Lookup(w.token(fx.Azure("a", nil)).GetAzure().GetAccessToken())
 
-			got := [4]string{w.Entra.Calls(cloudsim.Any, cloudsim.Any)[0].Host, config.GetArmEndpoint(), facts.Audience, explained.GetAudience()}
+			got := [4]string{w.Entra.Calls(cloudsim.Any, cloudsim.Any)[0].Host, config.GetArmEndpoint(), facts.Audience, strings.Join(explained.GetAudiences(), ",")}
 			if got != want || config.GetCloud() != name || !strings.Contains(config.GetAuthorityHost(), want[0]) || config.GetArmAudience() != want[2] || w.entraCalls() != 1 {
 				t.Errorf("%s: got %v and %v, in %d calls", name, got, config, w.entraCalls())
 			}

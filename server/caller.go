@@ -55,7 +55,7 @@ func (i identifying) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 func callerFromCertificate(info credentials.AuthInfo) caller {
 	tls, _ := info.(credentials.TLSInfo)
 	if len(tls.State.VerifiedChains) == 0 {
-		return caller{unknown: errors.New("none was verified")}
+		return caller{unknown: errors.New("no client certificate was verified")}
 	}
 	chain := tls.State.VerifiedChains[0]
 	c := caller{expires: chain[0].NotAfter}
@@ -74,14 +74,14 @@ func callerOf(ctx context.Context) *caller {
 			return c
 		}
 	}
-	return &caller{unknown: errors.New("the connection has none")}
+	return &caller{unknown: errors.New("the connection has no client certificate")}
 }
 
 // check is made on every call, since a connection can outlive its certificate.
 func (c *caller) check(now time.Time) error {
 	switch {
 	case c.unknown != nil:
-		return refusal.New(brokerv1.ReasonUnauthenticated, "", "the client certificate names no caller: %v", c.unknown)
+		return refusal.New(brokerv1.ReasonUnauthenticated, "", "%v", c.unknown)
 	case !c.expires.IsZero() && !now.Before(c.expires):
 		return refusal.New(brokerv1.ReasonUnauthenticated, "",
 			"the client certificate of %s expired at %s: renew it, and connect again", c.name, c.expires.UTC().Format(time.RFC3339))

@@ -43,7 +43,8 @@ type Limits struct {
 	// namespace. It may spend 25 seconds' worth at once, as on a cold start.
 	FetchRate float64
 	// ConsistentReadRate is how many consistent reads a caller may make each second
-	// for one namespace, and a quarter of those for all. It may spend 10 seconds' worth at once.
+	// for one namespace, or four times as many for all together. It may spend
+	// 10 seconds' worth at once.
 	ConsistentReadRate float64
 	// RequestRate is how many requests of any sort a caller may make each second,
 	// and at once. By default there is no limit.

@@ -95,7 +95,7 @@ func TestNoSecretReachesAnyOutput(t *testing.T) {
 				t.Errorf("%s has too little to judge by: %q", name, output)
 			}
 			for _, secret := range secrets {
-				if i := strings.Index(output, secret); i >= 0 {
+				if i := strings.Index(strings.ToLower(output), strings.ToLower(secret)); i >= 0 {
 					t.Errorf("a secret is in %s: %s", name, output[max(0, i-200):i+len(secret)])
 				}
 			}

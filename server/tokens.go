@@ -141,7 +141,7 @@ func (t *tokens) describe(ctx context.Context, f *plan.Federation) *brokerv1.Fed
 	if f == nil {
 		return nil
 	}
-	out := &brokerv1.Federation{Subject: f.Subject(), Audience: f.Audience()}
+	out := &brokerv1.Federation{Subject: f.Subject(), Audiences: f.Audiences}
 	if f.IsBrokers() {
 		own, _ := t.assertion(ctx, f) // Without it the names stay empty.
 		out.Issuer, out.Subject = tokenfile.Names(own)

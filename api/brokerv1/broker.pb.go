@@ -1933,10 +1933,9 @@ func (x *Refusal) GetMessage() string {
 type Federation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if the broker could not find it out.
-	Issuer  string `protobuf:"bytes,1,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
-	// Several audiences are joined with commas.
-	Audience      string `protobuf:"bytes,3,opt,name=audience,proto3" json:"audience,omitempty"`
+	Issuer        string   `protobuf:"bytes,1,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	Subject       string   `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Audiences     []string `protobuf:"bytes,3,rep,name=audiences,proto3" json:"audiences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1985,11 +1984,11 @@ func (x *Federation) GetSubject() string {
 	return ""
 }
 
-func (x *Federation) GetAudience() string {
+func (x *Federation) GetAudiences() []string {
 	if x != nil {
-		return x.Audience
+		return x.Audiences
 	}
-	return ""
+	return nil
 }
 
 var File_credbroker_v1_broker_proto protoreflect.FileDescriptor
@@ -2111,12 +2110,12 @@ const file_credbroker_v1_broker_proto_rawDesc = "" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\";\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"Z\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\\\n" +
 	"\n" +
 	"Federation\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n" +
-	"\asubject\x18\x02 \x01(\tR\asubject\x12\x1a\n" +
-	"\baudience\x18\x03 \x01(\tR\baudience*\x88\x01\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x1c\n" +
+	"\taudiences\x18\x03 \x03(\tR\taudiences*\x88\x01\n" +
 	"\x05Level\x12\x15\n" +
 	"\x11LEVEL_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eLEVEL_RESOURCE\x10\x01\x12\x18\n" +

@@ -38,8 +38,9 @@ const (
 //
 // Every error carries one google.rpc.ErrorInfo, with the domain
 // "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
-// waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
-// the caller already holds is still good. After any other code, drop it.
+// waiting helps. After Unavailable, ResourceExhausted or Internal, or the
+// caller's own deadline or cancellation, a token that it already holds is still
+// good. After any other code, drop it.
 //
 // Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
 // connection that fails or has reached its age. Open the stream again then.
@@ -143,8 +144,9 @@ func (c *brokerServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opt
 //
 // Every error carries one google.rpc.ErrorInfo, with the domain
 // "credbroker.dev" and a stable reason, and a google.rpc.RetryInfo where
-// waiting helps. After Unavailable, ResourceExhausted or Internal, a token that
-// the caller already holds is still good. After any other code, drop it.
+// waiting helps. After Unavailable, ResourceExhausted or Internal, or the
+// caller's own deadline or cancellation, a token that it already holds is still
+// good. After any other code, drop it.
 //
 // Only what gRPC itself ends has no ErrorInfo: a request over 64 KiB, and a
 // connection that fails or has reached its age. Open the stream again then.

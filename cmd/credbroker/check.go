@@ -148,7 +148,7 @@ func describeReport(report *resolver.Report) string {
 
 	trust := table{{"THE CLOUD MUST LET", "ACT AS", "AUDIENCE", "ISSUER"}}
 	for _, t := range report.Trust {
-		trust.add(cmp.Or(t.Subject, "the broker's ServiceAccount"), t.Principal, t.Audience, cmp.Or(t.Issuer, "the cluster's"))
+		trust.add(cmp.Or(t.Subject, "the broker's ServiceAccount"), t.Principal, strings.Join(t.Audiences, ","), cmp.Or(t.Issuer, "the cluster's"))
 	}
 	section(trust)
 

@@ -89,7 +89,7 @@ func explanationText(reply *brokerv1.ExplainResponse) string {
 		var trust table
 		trust.add("", "Issuer:", cmp.Or(federation.GetIssuer(), "the cluster's service account issuer"))
 		trust.add("", "Subject:", federation.GetSubject())
-		trust.add("", "Audience:", federation.GetAudience())
+		trust.add("", "Audience:", strings.Join(federation.GetAudiences(), ","))
 		sections = append(sections, "The cloud must trust:\n"+trust.String())
 	}
 	return strings.Join(sections, "\n")

@@ -17,7 +17,7 @@ func TestTextFromTheBrokerCannotActOnATerminal(t *testing.T) {
 	refused := &brokerv1.ExplainResponse{
 		Steps:      []*brokerv1.Step{{Check: hostile, Object: hostile, Detail: hostile + "!"}},
 		Result:     &brokerv1.ExplainResponse_Refusal{Refusal: &brokerv1.Refusal{Reason: hostile, Message: hostile}},
-		Federation: &brokerv1.Federation{Issuer: hostile, Subject: hostile, Audience: hostile},
+		Federation: &brokerv1.Federation{Issuer: hostile, Subject: hostile, Audiences: []string{hostile}},
 	}
 	var encoded strings.Builder
 	if err := printJSON(&encoded, refused); err != nil {

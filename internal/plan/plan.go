@@ -6,7 +6,6 @@
 package plan
 
 import (
-	"strings"
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
@@ -86,6 +85,3 @@ func (f *Federation) Subject() string {
 	}
 	return "system:serviceaccount:" + f.Namespace + ":" + f.ServiceAccount
 }
-
-// Audience returns the audiences as one string.
-func (f *Federation) Audience() string { return strings.Join(f.Audiences, ",") }

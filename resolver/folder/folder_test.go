@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -174,4 +175,31 @@ func TestServiceAccountTokensComeFromTheirOwnFiles(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", namespace, got, want)
 		}
 	}
+}
+
+func TestRemovingAFileThatIsNotRegularMendsTheFolder(t *testing.T) {
+	run(t, func(r running) {
+		pipe := filepath.Join(r.dir, "pipe.yaml")
+		r.must(syscall.Mkfifo(pipe, 0o600))
+		time.Sleep(time.Second)
+		if r.Staleness() == 0 {
+			r.t.Error("the pipe went unnoticed")
+		}
+		r.must(os.Remove(pipe))
+		r.holds(own, 2*time.Minute)
+	})
+}
+
+func TestAnEmptyFileIsAWarningAndARoleInAWrongGroupAnError(t *testing.T) {
+	run(t, func(r running) {
+		r.must(os.WriteFile(filepath.Join(r.dir, "empty.yaml"), nil, 0o600))
+		time.Sleep(time.Second)
+		if notes := r.Skipped(); len(notes) != 1 || filepath.Base(notes[0].File) != "empty.yaml" {
+			r.t.Errorf("the warnings are %v", notes)
+		}
+		fx.Write(r.t, r.dir, "role.yaml", strings.Replace(fx.Role("r", "Role/jump", "{}"), "credbroker.dev", "credbroker.io", 1))
+		if _, err := Open([]string{r.dir}, Options{}); err == nil || !strings.Contains(err.Error(), "apiVersion must be") {
+			r.t.Errorf("got %v", err)
+		}
+	})
 }

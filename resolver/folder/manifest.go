@@ -142,6 +142,8 @@ func (s *snapshot) reads(m manifest, gvk schema.GroupVersionKind) (bool, *FileEr
 	switch {
 	case isIdentity && (kind.Group == ours.Group || kind.Group == object.CAPAGroup):
 		s.note(m, kind.String()+" is skipped: --aws-identities chooses between credbroker's identities and CAPA's")
+	case kind.Kind == v1alpha1.KindAWSClusterRoleIdentity: // Skipped, it would free its source to be handed out.
+		return false, m.fault("apiVersion", "apiVersion must be %s, or CAPA's", ours)
 	case isIdentity || slices.ContainsFunc(s.kinds.Resources(), func(read schema.GroupKind) bool { return read.Kind == kind.Kind }):
 		s.note(m, fmt.Sprintf("%s is skipped: its apiVersion must be %s", kind.Kind, ours))
 	case kind.Group == ours.Group && !ourKinds.Recognizes(gvk):

@@ -38,6 +38,9 @@ func load(files []file, kinds resolver.Kinds) (*snapshot, error) {
 			errs = append(errs, unreadable(f.path, err))
 			continue
 		}
+		if len(data) == 0 {
+			s.notes = append(s.notes, resolver.Finding{File: f.path, Message: "is empty: if it should hold a credential, its tenant gets a broader one"})
+		}
 		// A digest of the content would let the audit log give away a weak secret.
 		errs = append(errs, s.addFile(f.path, f.ModTime().UTC().Format(time.RFC3339Nano), data))
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,7 +71,7 @@ func (api *apiServer) getJSON(ctx context.Context, path string, into any) error 
 var errNotInstalled = errors.New("its CRD is not installed")
 
 // discover returns the resource that serves k, or errNotInstalled. It needs no
-// right to read CRDs.
+// right to read CRDs. A 404 is never taken for absence, since a proxy may send one.
 func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersionResource, error) {
 	versions, err := api.versionsOf(ctx, k.Group)
 	if err != nil {
@@ -79,7 +79,7 @@ func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersi
 	}
 	for _, version := range versions {
 		var served metav1.APIResourceList
-		if err := api.getJSON(ctx, "/apis/"+k.Group+"/"+version, &served); err != nil && !apierrors.IsNotFound(err) {
+		if err := api.getJSON(ctx, "/apis/"+k.Group+"/"+version, &served); err != nil {
 			return nil, err
 		}
 		for _, r := range served.APIResources {
@@ -97,16 +97,20 @@ func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersi
 
 // versionsOf returns the versions of a group to try, the preferred one first.
 func (api *apiServer) versionsOf(ctx context.Context, group string) ([]string, error) {
-	if group == v1alpha1.GroupVersion.Group {
-		return []string{v1alpha1.GroupVersion.Version}, nil // A later one may mean something else.
-	}
-	var served metav1.APIGroup
-	if err := api.getJSON(ctx, "/apis/"+group, &served); err != nil && !apierrors.IsNotFound(err) {
+	var served metav1.APIGroupList
+	if err := api.getJSON(ctx, "/apis", &served); err != nil {
 		return nil, err
 	}
+	i := slices.IndexFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == group })
+	if i < 0 {
+		return nil, nil
+	}
 	var versions []string
-	for _, v := range served.Versions {
-		versions = append(versions, v.Version)
+	for _, v := range served.Groups[i].Versions {
+		// A later version of ours may mean something else.
+		if ours := v1alpha1.GroupVersion; group != ours.Group || v.Version == ours.Version {
+			versions = append(versions, v.Version)
+		}
 	}
 	return versions, nil
 }

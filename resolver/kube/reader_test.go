@@ -15,6 +15,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 	"github.com/credbroker/credbroker/resolver"
@@ -127,6 +128,26 @@ func TestAConsistentReadTakesOnlyTheAPIServersWordForAbsence(t *testing.T) {
 		}
 		_, err := get(t.Context(), r, true, object.Key{Kind: kind, Namespace: namespace, Name: "misrouted"})
 		if err := refused(err, brokerv1.ReasonNotSynced, kind); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAProxys404IsNeverTakenForAnAbsentKindOrAccount(t *testing.T) {
+	c := kubetest.Shared(t)
+	role := object.Key{Kind: v1alpha1.KindAWSClusterRoleIdentity, Name: "any"}
+	for _, prefix := range []string{"/apis", "/apis/credbroker.dev"} {
+		r := run(t, failing(c.Config, http.StatusNotFound, func(u *url.URL) bool {
+			return strings.HasPrefix(u.Path, prefix) || strings.HasSuffix(u.Path, "/token")
+		}), kube.Options{})
+		if err := r.WaitForSync(t.Context()); err == nil {
+			t.Errorf("%s: it synced without seeing a grant", prefix)
+		}
+		if _, err := get(t.Context(), r, false, role); err == nil {
+			t.Errorf("%s: a role looks absent", prefix)
+		}
+		_, err := r.ServiceAccountToken(t.Context(), &plan.Federation{Namespace: "default", ServiceAccount: "any", Audiences: []string{"a"}})
+		if err := refused(err, brokerv1.ReasonNotSynced, "try again"); err != nil {
 			t.Error(err)
 		}
 	}

@@ -37,15 +37,15 @@ func (r *Reader) ServiceAccountToken(ctx context.Context, f *plan.Federation) (s
 		},
 	}, metav1.CreateOptions{})
 	if err != nil {
-		account := object.Key{Kind: "ServiceAccount", Namespace: f.Namespace, Name: f.ServiceAccount}
-		return secret.Value{}, noToken(account.String(), err).Because(err)
+		return secret.Value{}, noToken(f, err).Because(err)
 	}
 	return secret.New(reply.Status.Token), nil
 }
 
-func noToken(account string, err error) *refusal.Error {
+func noToken(f *plan.Federation, err error) *refusal.Error {
+	account := object.Key{Kind: "ServiceAccount", Namespace: f.Namespace, Name: f.ServiceAccount}.String()
 	switch {
-	case apierrors.IsNotFound(err):
+	case isAbsent(err, f.ServiceAccount), isAbsent(err, f.Namespace):
 		return refusal.New(brokerv1.ReasonCredentialNotFound, account, "does not exist: create it")
 	// This is a 403, but the account is as good as gone, and the broker's rights are not at fault.
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):

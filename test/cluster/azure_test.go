@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"path"
+	"slices"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -129,7 +130,7 @@ func TestANamespaceThatCopiesAnothersClientIDGetsNothing(t *testing.T) {
 	must(t, refused(err, brokerv1.ReasonCloudRefused, cloudsim.Subject(w.b, "aso-workload")))
 
 	f := b.explain(azure(w.b, nil)).GetFederation()
-	if f.GetIssuer() != w.issuer || f.GetSubject() != cloudsim.Subject(w.b, "aso-workload") || f.GetAudience() != "api://AzureADTokenExchange" {
+	if f.GetIssuer() != w.issuer || f.GetSubject() != cloudsim.Subject(w.b, "aso-workload") || !slices.Equal(f.GetAudiences(), []string{"api://AzureADTokenExchange"}) {
 		t.Errorf("Explain says that the cloud must trust %v", f)
 	}
 }

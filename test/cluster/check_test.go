@@ -3,7 +3,7 @@ package cluster_test
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -53,9 +53,9 @@ func TestCheckReportsOnAClusterThatHasOnlyASOAndCAPA(t *testing.T) {
 	}
 	trust := []resolver.Trust{{
 		Object: "Secret/" + w.a + "/aso-credential", Principal: federated.ClientID,
-		Issuer: w.issuer, Subject: cloudsim.Subject(w.a, "aso-workload"), Audience: "api://AzureADTokenExchange",
+		Issuer: w.issuer, Subject: cloudsim.Subject(w.a, "aso-workload"), Audiences: []string{"api://AzureADTokenExchange"},
 	}}
-	if !slices.Equal(report.Trust, trust) {
+	if !reflect.DeepEqual(report.Trust, trust) {
 		t.Errorf("the clouds must trust %+v, want %+v", report.Trust, trust)
 	}
 

@@ -42,6 +42,15 @@ func Decode(value any, path string, into any) Problems {
 	return d.problems
 }
 
+// refuseBlank is for a field that narrows access, which a template that left it blank
+// must not be taken to have left out.
+func refuseBlank(o *Object, spec any, field string) {
+	fields, _ := spec.(map[string]any)
+	if value, given := fields[field]; given && value == nil {
+		o.Problems.Add("spec."+field, "is blank: fill it in, or remove the field")
+	}
+}
+
 type decoder struct{ problems Problems }
 
 // conform returns value in the shape of t, with nil for each part that is not.
@@ -89,6 +98,8 @@ func (d *decoder) conformMap(value any, t reflect.Type, path string) any {
 			out[key] = d.conform(in[key], t.Elem(), keyPath)
 		case fields[key] != nil:
 			out[key] = d.conform(in[key], fields[key], keyPath)
+		case strings.ContainsAny(key, ": ="): // The rest of it is a value, and may be a secret.
+			d.problems.Add(FieldPath(path, key[:strings.IndexAny(key, ": =")]), `has run into its value: write "key: value", with the space`)
 		default:
 			d.problems.Add(keyPath, "is not a field: %s", suggestField(key, slices.Sorted(maps.Keys(fields))))
 		}

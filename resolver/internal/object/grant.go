@@ -105,6 +105,7 @@ func parseGrant(o *Object, raw any) {
 		Azure:       spec.Azure != nil,
 		AWS:         spec.AWS != nil,
 	}
+	refuseBlank(o, raw, "explainOnly")
 	checkCallers(o, spec.Callers)
 	if spec.Namespaces.All && !g.Namespaces.isEmpty() {
 		o.Problems.Add("spec.namespaces.all", "cannot be combined with list or selector: remove one")
@@ -187,7 +188,7 @@ func ParseScope(text string) (scope, resource string, ok bool) {
 		return "", "", false
 	}
 	u, err := url.Parse(uri)
-	if err != nil || u.Scheme == "" && !isGUID(strings.ToLower(uri)) {
+	if err != nil || u.Scheme == "" && !IsGUID(strings.ToLower(uri)) {
 		return "", "", false
 	}
 	if u.Scheme == "" || len(u.Path) <= 1 && u.Opaque == "" { // Only a path can have a case.

@@ -80,7 +80,7 @@ func parseRoleIdentity(o *Object, raw any) {
 			o.Problems.Add("spec.sourceIdentityRef.name", "must name the source identity")
 		}
 	}
-	if len(o.Problems) > 0 && (spec.SourceIdentityRef == nil || !slices.Contains(ClusterIdentityKinds, o.Identity.Source.Kind)) {
+	if ref := spec.SourceIdentityRef; len(o.Problems) > 0 && (ref == nil || ref.Name == "" || !slices.Contains(ClusterIdentityKinds, ref.Kind)) {
 		o.Identity.Source = Key{Kind: v1alpha1.KindAWSClusterRoleIdentity, Name: meantSource(raw)}
 	}
 }
@@ -94,7 +94,11 @@ func meantSource(raw any) string {
 			continue
 		}
 		if ref, ok := fields[key].(map[string]any); ok {
-			return fmt.Sprint(ref["name"])
+			for _, field := range slices.Sorted(maps.Keys(ref)) {
+				if IsNear(strings.ToLower(field), "name") {
+					return fmt.Sprint(ref[field])
+				}
+			}
 		}
 		if text, ok := fields[key].(string); ok && key != "sourceIdentity" {
 			return path.Base(text)

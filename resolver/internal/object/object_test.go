@@ -42,7 +42,7 @@ func FuzzCredentialSecret(f *testing.F) {
 		_, asGlobal := o.Secret.AsGlobalCredential()
 		_, asKeys := o.Secret.AsStaticKeys()
 		for _, problems := range []Problems{asTenant, asGlobal, asKeys} {
-			if text := o.Describe(problems); strings.Contains(text, "PLANTED") && !strings.Contains(key, "PLANTED") {
+			if text := o.Describe(problems); strings.Contains(strings.ToUpper(text), "PLANTED") && !strings.Contains(strings.ToUpper(key), "PLANTED") {
 				t.Errorf("%q quotes the value", text)
 			}
 		}

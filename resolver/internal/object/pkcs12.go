@@ -56,7 +56,7 @@ func oneAtATime(namespace string, decode func() bundle) bundle {
 		select {
 		case <-other.(chan struct{}):
 		case <-deadline:
-			return bundle{err: errors.New("cannot be opened, since another PKCS#12 file of this namespace is still being: use PEM")}
+			return bundle{err: errors.New("was not opened, since another PKCS#12 file of this namespace is taking too long: use PEM")}
 		}
 	}
 	b := bundle{err: errors.New("is a damaged PKCS#12 file: export it again")}

@@ -63,6 +63,7 @@ func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
 	if _, given := fields["inlinePolicy"]; given && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
 		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or remove the field`)
 	}
+	refuseBlank(o, raw, "policyARNs")
 	checkPolicyARNs(o, role)
 	return role
 }

@@ -126,9 +126,9 @@ func parseAzureIDs(s *Secret, problems *Problems) *AzureSecret {
 	}
 	const guid = "a GUID, as in 00000000-0000-0000-0000-000000000000"
 	c := &AzureSecret{
-		SubscriptionID: id(keySubscriptionID, isGUID, guid),
+		SubscriptionID: id(keySubscriptionID, IsGUID, guid),
 		TenantID:       id(keyTenantID, IsTenant, guid+", or the tenant's domain"),
-		ClientID:       id(KeyClientID, isGUID, guid),
+		ClientID:       id(KeyClientID, IsGUID, guid),
 		AuthorityHost:  s.text(KeyAuthorityHost),
 		ARMEndpoint:    s.text(KeyARMEndpoint),
 		ARMAudience:    s.text(KeyARMAudience),
@@ -163,11 +163,12 @@ func (c *AzureSecret) useCertificate(s *Secret, problems *Problems) {
 
 var guidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-func isGUID(s string) bool { return guidPattern.MatchString(s) }
+// IsGUID reports whether s is a GUID in lower case.
+func IsGUID(s string) bool { return guidPattern.MatchString(s) }
 
 // IsTenant reports whether s, in lower case, names one Entra tenant. Aliases such
 // as "common" and "adfs" do not.
-func IsTenant(s string) bool { return isGUID(s) || strings.Contains(s, ".") && IsObjectName(s) }
+func IsTenant(s string) bool { return IsGUID(s) || strings.Contains(s, ".") && IsObjectName(s) }
 
 // meantAzureKey returns the known key that key nearly matches, or "". Unnoticed,
 // a misspelt client secret would pass for workload identity.

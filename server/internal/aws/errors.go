@@ -81,7 +81,7 @@ func classify(c *plan.AWS, assertion secret.Value, x *outbound.Exchange, err err
 	saysNo := x.Status == http.StatusBadRequest || x.Status == http.StatusUnauthorized || x.Status == http.StatusForbidden
 	if !saysNo || code == "" || slices.Contains(passingCodes, code) {
 		return refusal.New(brokerv1.ReasonCloudUnavailable, c.Source, "got no credentials from STS (%s): try again", what).
-			After(x.RetryAfter()).Because(x.Err)
+			After(x.RetryAfter()).Because(x.Cause())
 	}
 
 	fix := cmp.Or(fixes[code], "look the request up in CloudTrail")

@@ -74,7 +74,7 @@ func classify(c *plan.Azure, assertion secret.Value, x *outbound.Exchange) error
 	saysNo := x.Status == http.StatusBadRequest || x.Status == http.StatusUnauthorized || x.Status == http.StatusForbidden
 	if !saysNo || code == 0 && (!isJSON || c.Method != brokerv1.Method_METHOD_MANAGED_IDENTITY) {
 		return refusal.New(brokerv1.ReasonCloudUnavailable, c.Source, "got no token from Entra (%s): try again", what).
-			After(x.RetryAfter()).Because(x.Err)
+			After(x.RetryAfter()).Because(x.Cause())
 	}
 
 	refused := func(fix string) error {

@@ -81,6 +81,14 @@ func (x *Exchange) Do(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// Cause says, for the log, why no reply came. It is nil if one did.
+func (x *Exchange) Cause() error {
+	if x.Status == 0 && x.Err == nil {
+		return errors.New("the SDK gave up before it sent a request: check the broker's endpoints and region")
+	}
+	return x.Err
+}
+
 // RetryAfter returns the wait that the reply asks for, or 0.
 func (x *Exchange) RetryAfter() time.Duration {
 	value := x.Header.Get("Retry-After")
