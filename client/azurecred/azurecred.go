@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -89,7 +90,7 @@ func (c *Credential) kept(key string, challenged bool) (*client.Token, bool) {
 func ClientOptions(config *brokerv1.GetClientConfigResponse) *arm.ClientOptions {
 	azure := config.GetAzure()
 	return &arm.ClientOptions{
-		AuxiliaryTenants: azure.GetAdditionalTenants(),
+		AuxiliaryTenants: slices.Clone(azure.GetAdditionalTenants()),
 		ClientOptions: policy.ClientOptions{Cloud: cloud.Configuration{
 			ActiveDirectoryAuthorityHost: azure.GetAuthorityHost(),
 			Services: map[cloud.ServiceName]cloud.ServiceConfiguration{

@@ -14,8 +14,8 @@ import (
 
 // AWSSpec is what an object's spec says about AWS.
 type AWSSpec struct {
-	// IdentityKind and IdentityName are its identityRef. Both empty means the controller identity.
-	IdentityKind, IdentityName string
+	// IdentityRef is nil for the controller identity. A blank one is refused.
+	IdentityRef *brokerv1.IdentityRef
 	// AccountID is the account that the identity must be in. Empty means the one
 	// recorded on the object, which is the first that it used.
 	AccountID string
@@ -40,11 +40,9 @@ func (a *AWS) Config(base aws.Config) aws.Config {
 // AWS returns the object's AWS credential.
 func (k *Kit) AWS(ctx context.Context, object kube.Object, spec AWSSpec) (*AWS, error) {
 	wanted := &brokerv1.AWSTarget{
-		AccountId: cmp.Or(spec.AccountID, object.GetAnnotations()[v1alpha1.AnnotationAccount]),
-		Region:    spec.Region,
-	}
-	if spec.IdentityKind != "" || spec.IdentityName != "" {
-		wanted.IdentityRef = &brokerv1.IdentityRef{Kind: spec.IdentityKind, Name: spec.IdentityName}
+		IdentityRef: spec.IdentityRef,
+		AccountId:   cmp.Or(spec.AccountID, object.GetAnnotations()[v1alpha1.AnnotationAccount]),
+		Region:      spec.Region,
 	}
 	target := &brokerv1.Target{Cloud: &brokerv1.Target_Aws{Aws: wanted}}
 	granted, err := k.ask(ctx, object, target, nil)

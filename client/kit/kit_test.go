@@ -24,6 +24,7 @@ import (
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
 	"github.com/credbroker/credbroker/internal/sandbox"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 const subscription = "aaaaaaaa-0000-0000-0000-000000000000"
@@ -169,8 +170,19 @@ func TestAReconcileRidesOutAnOutageButNotARefusal(t *testing.T) {
 	if err := b.box.Apply("objects.yaml", ""); err != nil {
 		t.Fatal(err)
 	}
-	_, err := b.Azure(t.Context(), b.object)
-	if failure, ok := errors.AsType[*client.Error](err); !ok || !failure.Refused() {
+	testenv.Eventually(t, func() error { // The token stands in for a refusal that is slow to come.
+		_, err := b.Azure(t.Context(), b.object)
+		if failure, ok := errors.AsType[*client.Error](err); !ok || !failure.Refused() {
+			return fmt.Errorf("not refused: %w", err)
+		}
+		return nil
+	})
+}
+
+func TestABlankIdentityRefIsNotTheControllerIdentity(t *testing.T) {
+	b := newBench(t, metav1.ObjectMeta{})
+	_, err := b.AWS(t.Context(), b.object, kit.AWSSpec{IdentityRef: &brokerv1.IdentityRef{}})
+	if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Reason != brokerv1.ReasonInvalidRequest {
 		t.Errorf("got %v", err)
 	}
 }

@@ -113,10 +113,16 @@ func TestAnotherResourceNeverGetsTheARMToken(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("a", time.Hour))
 		synctest.Wait()
-		send(t, h, request("/azure?resource=https://vault.azure.net"))
-		sent := broker.Requests()
-		if scopes := sent[len(sent)-1].Options.GetAzure().GetScopes(); !slices.Equal(scopes, []string{"https://vault.azure.net/.default"}) {
-			t.Errorf("asked for %q", scopes)
+		broker.Script(scripted.Fail(brokerv1.ReasonCloudUnavailable, time.Minute)) // which leaves ARM's token in hand
+		synctest.Wait()
+		reply := httptest.NewRecorder()
+		if h.ServeHTTP(reply, request("/azure?resource=https://vault.azure.net")); strings.Contains(reply.Body.String(), "secret-a") {
+			t.Error("it got ARM's token")
+		}
+		if !slices.ContainsFunc(broker.Requests(), func(sent scripted.Request) bool {
+			return slices.Equal(sent.Options.GetAzure().GetScopes(), []string{"https://vault.azure.net/.default"})
+		}) {
+			t.Error("the broker was not asked for that resource")
 		}
 	})
 }

@@ -34,7 +34,6 @@ spec:
                 type: object
                 required: [kind, name]
                 properties:
-                  # Not empty, or a template's unset values would choose the controller identity.
                   kind: {type: string, minLength: 1}
                   name: {type: string, minLength: 1}
           status:

@@ -12,6 +12,7 @@ import (
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
 )
@@ -41,12 +42,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, kube.IgnoreNotFound(err)
 	}
 
-	credential, refusal := r.kit.AWS(ctx, &cluster, kit.AWSSpec{
-		IdentityKind: cluster.Spec.IdentityRef.Kind,
-		IdentityName: cluster.Spec.IdentityRef.Name,
-		AccountID:    cluster.Spec.AccountID,
-		Region:       cluster.Spec.Region,
-	})
+	spec := kit.AWSSpec{AccountID: cluster.Spec.AccountID, Region: cluster.Spec.Region}
+	if ref := cluster.Spec.IdentityRef; ref != nil {
+		spec.IdentityRef = &brokerv1.IdentityRef{Kind: ref.Kind, Name: ref.Name}
+	}
+	credential, refusal := r.kit.AWS(ctx, &cluster, spec)
 	if _, fromBroker := errors.AsType[*client.Error](refusal); refusal != nil && !fromBroker {
 		return ctrl.Result{}, refusal
 	}
@@ -55,12 +55,18 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		condition.ObservedGeneration = cluster.Generation
 		meta.SetStatusCondition(&cluster.Status.Conditions, condition)
 	}
-	if refusal != nil {
-		return ctrl.Result{RequeueAfter: kit.RetryAfter(refusal)}, r.kube.Status().Patch(ctx, &cluster, patch)
-	}
 
-	err := r.reconcileAWS(ctx, &cluster, credential.Config(r.base))
-	return ctrl.Result{RequeueAfter: syncPeriod}, errors.Join(err, r.kube.Status().Patch(ctx, &cluster, patch))
+	var err error
+	wait := syncPeriod
+	if refusal != nil {
+		wait = kit.RetryAfter(refusal)
+	} else {
+		err = r.reconcileAWS(ctx, &cluster, credential.Config(r.base))
+	}
+	if err := errors.Join(err, r.kube.Status().Patch(ctx, &cluster, patch)); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: wait}, nil
 }
 
 // reconcileAWS is where a real controller would make networks and load balancers.

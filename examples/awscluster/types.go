@@ -14,12 +14,9 @@ type AWSCluster struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
-		Region      string `json:"region"`
-		AccountID   string `json:"accountID,omitempty"`
-		IdentityRef struct {
-			Kind string `json:"kind"`
-			Name string `json:"name"`
-		} `json:"identityRef,omitzero"`
+		Region      string       `json:"region"`
+		AccountID   string       `json:"accountID,omitempty"`
+		IdentityRef *IdentityRef `json:"identityRef,omitempty"`
 	} `json:"spec"`
 
 	Status struct {
@@ -29,10 +26,19 @@ type AWSCluster struct {
 	} `json:"status,omitzero"`
 }
 
+// IdentityRef names an AWS identity.
+type IdentityRef struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
 // DeepCopyObject implements runtime.Object.
 func (c *AWSCluster) DeepCopyObject() runtime.Object {
 	out := *c
 	out.ObjectMeta, out.Status.Conditions = *c.DeepCopy(), slices.Clone(c.Status.Conditions)
+	if ref := c.Spec.IdentityRef; ref != nil {
+		out.Spec.IdentityRef = new(*ref)
+	}
 	return &out
 }
 

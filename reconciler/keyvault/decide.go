@@ -86,11 +86,14 @@ func decideDeletion(g goal, v view) step {
 	switch {
 	case v.live == nil || g.claim(v.live.Tags) != ours:
 		return rest(succeeded, "No live vault belongs to this object.")
-	case tag(v.live.Tags, disposableTag) != "" && !g.disposable() && !v.updated:
+	case tag(v.live.Tags, disposableTag) == "" || g.disposable():
+		return step{action: actDelete}
+	case v.updated:
+		return rest(settingsRejected, "Vault %s was not deleted, since Azure keeps its tag %s, which would invite a purge. Look for an Azure Policy that adds it.",
+			g.id.name, disposableTag)
+	default:
 		// The tag is out of date, and on the deleted vault it would invite a purge.
 		return step{action: actUpdate, settings: settingsOf(v.live).without(disposableTag)}
-	default:
-		return step{action: actDelete}
 	}
 }
 

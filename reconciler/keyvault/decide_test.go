@@ -143,21 +143,22 @@ func TestAPurgeNeedsEveryGuard(t *testing.T) {
 
 func TestOnlyOursAndAdoptableVaultsAreTouched(t *testing.T) {
 	cases{
-		"untagged":                  {sceneOf(live, taggedFor("")), "update"},
-		"untagged, global":          {sceneOf(live, taggedFor(""), global), "AdoptionRefused"},
-		"a forged resource-id":      {sceneOf(live, taggedFor(""), global, held), "AdoptionRefused"},
-		"untagged, global, allowed": {sceneOf(live, taggedFor(""), global, allowAdopt), "update"},
-		"another's":                 {sceneOf(live, taggedFor("c/x/y"), allowAdopt), `OwnedByAnother: "c/x/y"`},
-		"take-over":                 {sceneOf(live, taggedFor("c/x/y"), allowAdopt, takeOver), "update"},
-		"take-over with no label":   {sceneOf(live, taggedFor("c/x/y"), takeOver), "OwnedByAnother"},
-		"taking it back":            {sceneOf(live, taggedFor("c/x/y"), allowAdopt, takeOver, held), "OwnedByAnother"},
-		"recovering another's":      {sceneOf(recovers, deleted, taggedFor("c/x/y"), held), "OwnedByAnother"},
-		"recovering, global":        {sceneOf(recovers, deleted, taggedFor(""), global), "AdoptionRefused"},
-		"recovering elsewhere":      {sceneOf(recovers, deleted, otherGroup), `DeletedElsewhere: "rg-a"`},
-		"deleting ours":             {sceneOf(purges, live, deleting), "delete"},
-		"deleting another's":        {sceneOf(live, taggedFor("c/x/y"), deleting, held), "Succeeded"},
-		"deleting an untagged one":  {sceneOf(live, taggedFor(""), deleting), "Succeeded"},
-		"a stale disposable tag":    {sceneOf(purges, live, recovers, deleting), "update"},
+		"untagged":                    {sceneOf(live, taggedFor("")), "update"},
+		"untagged, global":            {sceneOf(live, taggedFor(""), global), "AdoptionRefused"},
+		"a forged resource-id":        {sceneOf(live, taggedFor(""), global, held), "AdoptionRefused"},
+		"untagged, global, allowed":   {sceneOf(live, taggedFor(""), global, allowAdopt), "update"},
+		"another's":                   {sceneOf(live, taggedFor("c/x/y"), allowAdopt), `OwnedByAnother: "c/x/y"`},
+		"take-over":                   {sceneOf(live, taggedFor("c/x/y"), allowAdopt, takeOver), "update"},
+		"take-over with no label":     {sceneOf(live, taggedFor("c/x/y"), takeOver), "OwnedByAnother"},
+		"taking it back":              {sceneOf(live, taggedFor("c/x/y"), allowAdopt, takeOver, held), "OwnedByAnother"},
+		"recovering another's":        {sceneOf(recovers, deleted, taggedFor("c/x/y"), held), "OwnedByAnother"},
+		"recovering, global":          {sceneOf(recovers, deleted, taggedFor(""), global), "AdoptionRefused"},
+		"recovering elsewhere":        {sceneOf(recovers, deleted, otherGroup), `DeletedElsewhere: "rg-a"`},
+		"deleting ours":               {sceneOf(purges, live, deleting), "delete"},
+		"deleting another's":          {sceneOf(live, taggedFor("c/x/y"), deleting, held), "Succeeded"},
+		"deleting an untagged one":    {sceneOf(live, taggedFor(""), deleting), "Succeeded"},
+		"a disposable tag that stays": {sceneOf(purges, live, recovers, deleting, func(s *scene) { s.updated = true }), "SettingsRejected: not deleted"},
+		"a stale disposable tag":      {sceneOf(purges, live, recovers, deleting), "update"},
 	}.run(t)
 }
 

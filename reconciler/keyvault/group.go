@@ -37,14 +37,14 @@ type group struct {
 }
 
 // findGroup returns errNoGroup, and a group with only an owner, if the owner is certainly absent.
-func (p *pass) findGroup(ctx context.Context) (group, error) {
+func (p *pass) findGroup(ctx context.Context, from kube.Reader) (group, error) {
 	if id := p.kv.Spec.Owner.ARMID; id != "" {
 		return group{subscription: segment(id, 2), name: segment(id, 4)}, nil
 	}
 	key := kube.ObjectKey{Namespace: p.kv.Namespace, Name: p.kv.Spec.Owner.Name}
 
 	var ours v1alpha1.AzureResourceGroup
-	err := p.cached.Get(ctx, key, &ours)
+	err := from.Get(ctx, key, &ours)
 	if apierrors.IsNotFound(err) {
 		err = p.apiServer.Get(ctx, key, &ours) // It may have been applied a moment ago.
 	}

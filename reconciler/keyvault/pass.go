@@ -35,6 +35,7 @@ type pass struct {
 	kv         *v1alpha1.KeyVault
 	generation int64
 	namespace  corev1.Namespace
+	groupName  string                  // in Azure; empty when deleting, which goes by the records
 	status     v1alpha1.KeyVaultStatus // to be written at the end
 
 	patience     time.Duration // the least wait before asking Azure how it is getting on
@@ -70,7 +71,7 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return outcome{}, err
 	}
-	group, err := p.findGroup(ctx)
+	group, err := p.findGroup(ctx, p.cached)
 	if errors.Is(err, errNoGroup) {
 		return outcome{ready: waitingForOwner.because("There is no AzureResourceGroup or ResourceGroup %s in this namespace.", p.kv.Spec.Owner.Name)}, nil
 	} else if err != nil {
@@ -80,8 +81,13 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 		return outcome{ready: resourceGroupNotFound.because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
 	}
 	p.groupChanged = p.groupCredential != nil && *p.groupCredential != group.credential
-	p.groupCredential = &group.credential
+	p.groupName, p.groupCredential = group.name, &group.credential
 
+	if p.unpinOwed { // or the broker would refuse the credential that the object was repointed to
+		if err := p.unpin(ctx); err != nil {
+			return outcome{}, err
+		}
+	}
 	p.untouched = p.untouched || p.kv.Annotations[v1alpha1.AnnotationSubscription] == ""
 	grant, err := p.askBroker(ctx, group.owner)
 	if err != nil {
@@ -89,8 +95,11 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	}
 	id := vaultID{grant.SubscriptionID, group.name, p.azureName()}
 	if group.subscription != "" && !strings.EqualFold(group.subscription, id.subscription) {
+		if err := p.unpin(ctx); err != nil {
+			return outcome{}, err
+		}
 		return outcome{ready: subscriptionMismatch.because("Resource group %q is in subscription %.64q, but the credential from %s is for %s. Use a credential for the group's subscription.",
-			group.name, group.subscription, grant.Token.Identity.GetSource(), id.subscription)}, p.unpin(ctx)
+			group.name, group.subscription, grant.Token.Identity.GetSource(), id.subscription)}, nil
 	}
 	if held := p.kv.Annotations[v1alpha1.AnnotationResourceID]; held != "" && !parseVaultID(held).is(id) {
 		return outcome{ready: resourceGroupMismatch.because("This object holds %.300q, but its owner and credential now lead to %s. Undo that or, if the vault was moved, remove the annotation %s.",
@@ -124,11 +133,12 @@ func (p *pass) askBroker(ctx context.Context, owner *brokerv1.Owner) (*kit.Azure
 
 // unpin frees an object to be repointed or deleted, if it can have left nothing in Azure.
 func (p *pass) unpin(ctx context.Context) error {
-	if !p.untouched || p.kv.Annotations[v1alpha1.AnnotationResourceID] != "" {
-		return nil
+	var err error
+	if p.untouched && p.kv.Annotations[v1alpha1.AnnotationResourceID] == "" {
+		p.status.ID, err = "", p.kit.ForgetSubscription(ctx, p.kv)
 	}
-	p.status.ID = ""
-	return p.kit.ForgetSubscription(ctx, p.kv)
+	p.unpinOwed = err != nil
+	return err
 }
 
 func (p *pass) azureName() string { return cmp.Or(p.kv.Spec.AzureName, p.kv.Name) }
@@ -168,7 +178,8 @@ func (p *pass) setFinalizer(ctx context.Context, change func(kube.Object, string
 	return p.cached.Patch(ctx, p.kv, patch)
 }
 
-// confirm checks with the API server that the object and its Namespace are still as the cache showed them.
+// confirm checks with the API server that the object, its Namespace and its group are
+// still as the cache showed them.
 func (p *pass) confirm(ctx context.Context) error {
 	var kv v1alpha1.KeyVault
 	var namespace corev1.Namespace
@@ -181,5 +192,12 @@ func (p *pass) confirm(ctx context.Context) error {
 	if kv.ResourceVersion != p.kv.ResourceVersion || !sameNamespace(&namespace, &p.namespace) {
 		return errOvertaken
 	}
-	return nil
+	if p.groupName == "" {
+		return nil
+	}
+	group, err := p.findGroup(ctx, p.apiServer)
+	if errors.Is(err, errNoGroup) || err == nil && group.name != p.groupName {
+		return errOvertaken
+	}
+	return err
 }

@@ -17,8 +17,12 @@ import (
 	"github.com/credbroker/credbroker/client/kit"
 )
 
-// purgePatience is how long a purge may take before it is asked for again.
-const purgePatience = 15 * time.Minute
+const (
+	// purgePatience is how long a purge may take before it is asked for again.
+	purgePatience = 15 * time.Minute
+	// landingTime is how long a write may take to show, after an unclear answer.
+	landingTime = 5 * time.Minute
+)
 
 // pursue works on the vault if it is this object's turn, and otherwise says when to come back.
 func (p *pass) pursue(ctx context.Context, grant *kit.Azure, id vaultID) (outcome, error) {
@@ -58,7 +62,10 @@ func (p *pass) takeSteps(ctx context.Context, az azure, g goal) (outcome, error)
 		}
 		next := decide(g, v)
 		if next.action == "" {
-			return outcome{ready: next.ready}, p.nameRefused(ctx, next, failures[actCreate])
+			if err := p.nameRefused(ctx, next, failures[actCreate]); err != nil {
+				return outcome{}, err
+			}
+			return outcome{ready: next.ready}, nil
 		}
 		if failure, tried := failures[next.action]; tried {
 			return outcome{}, cmp.Or(failure, errOvertaken)
@@ -109,7 +116,7 @@ func (p *pass) look(ctx context.Context, az azure, g goal, before view) (view, e
 	if v.live, v.noGroup, err = az.live(ctx); err != nil {
 		return v, err
 	}
-	p.untouched = v.live == nil
+	p.untouched = v.live == nil && time.Now().After(p.mayLandUntil)
 	if v.live != nil || v.noGroup || g.deleting || g.observeOnly {
 		return v, nil
 	}
@@ -160,7 +167,7 @@ func (p *pass) take(ctx context.Context, az azure, g goal, next step, v view) (v
 	live, err := az.write(ctx, next)
 	countOperation(next.action, err)
 	if failure, _ := errors.AsType[*azureError](err); !failure.definite() && !failure.worldChanged() {
-		p.untouched = false
+		p.untouched, p.mayLandUntil = false, time.Now().Add(landingTime)
 	}
 	if err != nil {
 		return v, err
@@ -180,9 +187,10 @@ func (p *pass) take(ctx context.Context, az azure, g goal, next step, v view) (v
 	}
 }
 
-// adopts reports whether a write would be to a vault that is not yet the object's.
+// adopts reports whether a write would be to a vault that is not yet the object's,
+// or to one whose tags cannot be read.
 func adopts(g goal, v view) bool {
-	return v.live != nil && g.claim(v.live.Tags) != ours || v.deleted != nil && g.claim(v.deleted.tags) != ours
+	return v.blind && g.held || v.live != nil && g.claim(v.live.Tags) != ours || v.deleted != nil && g.claim(v.deleted.tags) != ours
 }
 
 var eventReasons = map[action]string{

@@ -41,7 +41,8 @@ type reconciler struct {
 }
 
 // A memo is what one reconcile of an object leaves for the next. Losing it costs
-// some calls or a wait, and never safety. The work queue gives it one user at a time.
+// some calls or a wait, or leaves a vault undeleted, and never destroys one. The work
+// queue gives it one user at a time.
 type memo struct {
 	uid       types.UID
 	version   string // the newest resourceVersion seen
@@ -53,7 +54,9 @@ type memo struct {
 
 	lastGrant       *kit.Azure // for when the namespace takes the Secret with it
 	groupCredential *string
-	untouched       bool // no write can have left a vault in the recorded subscription
+	untouched       bool      // no write can have left a vault in the recorded subscription
+	mayLandUntil    time.Time // of a write that got no clear answer
+	unpinOwed       bool      // the last attempt to unpin failed
 	imposedTags     []string
 }
 

@@ -4,7 +4,8 @@
 // Each reconcile reads Azure afresh and asks one pure function, decide, what to
 // do. Whatever must be remembered is on the object or in the vault's tags, so
 // the process can end at any point. Nothing is purged or deleted on the strength
-// of an error, a cache or an earlier reconcile.
+// of an error, a cache or an earlier reading of Azure. Only a token may be an
+// earlier reconcile's, when a namespace takes its Secret with it.
 package keyvault
 
 import (

@@ -2,7 +2,7 @@
 
 Usage: python_api.py FOLDER MODULE [MODULE:NAME ...]
 
-MODULE:NAME adds a class that users are handed but cannot import.
+MODULE:NAME adds a class that is left out of __all__.
 """
 
 import dataclasses

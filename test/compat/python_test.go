@@ -11,7 +11,7 @@ func TestPythonAPIStaysCompatible(t *testing.T) {
 		testenv.Missing(t, "grpcio, protobuf or azure-core")
 	}
 	features := describePython(t, testenv.Path("client", "python", "src"), "credbroker",
-		"credbroker._azure:AzureCredential", "credbroker._azure:AsyncAzureCredential")
+		"credbroker:AzureCredential", "credbroker:AsyncAzureCredential")
 	changeFrom(t, "testdata/python.txt", features).hold(t)
 }
 

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -140,6 +142,23 @@ func TestAzuresAwkwardAnswers(t *testing.T) {
 			v.apply().await("Succeeded")
 			v.expectCalls(cloudsim.PutVault, 1)
 		},
+		"a create that may land late keeps the object pinned": func(t *testing.T, team *tenant) {
+			v := team.vault("default")
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1, Status: http.StatusGatewayTimeout})
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Status: http.StatusForbidden, Code: "AuthorizationFailed"})
+			if kv := v.apply().await("AzureRefused"); kv.Annotations[v1alpha1.AnnotationSubscription] == "" {
+				t.Error("it would be let go without a look")
+			}
+		},
+		"an edit during a refused create still frees the object": func(t *testing.T, team *tenant) {
+			elsewhere := uuid.NewString()
+			team.cloud.ARM.AddGroup(elsewhere, "rg")
+			team.Apply(t, team.secret("elsewhere", team.newApp(elsewhere)))
+			v := team.vault("default")
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1, Status: http.StatusForbidden, Code: "AuthorizationFailed",
+				Before: func() { v.annotate(v1alpha1.AnnotationCredentialFrom, "elsewhere") }})
+			v.apply().await("Succeeded")
+		},
 		"Retry-After is honoured": func(t *testing.T, team *tenant) {
 			v := team.vault("default")
 			v.inject(cloudsim.Fault{Times: 1, Status: http.StatusTooManyRequests, RetryAfter: time.Hour})
@@ -201,7 +220,7 @@ func TestABadRequestIsNotRetriedUntilSomethingChanges(t *testing.T) {
 	v := team.vault("default")
 	lift := v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Code: "BadRequest", Message: "no\nsuch \x1b[31msku"})
 	v.apply().await("SettingsRejected", `no\nsuch \x1b[31msku`)
-	team.vault("default").apply().await("Succeeded") // This takes as long as a retry would.
+	team.vault("default").apply().await("Succeeded") // This gives a hot loop time to show.
 	if n := v.calls(cloudsim.PutVault); n > 3 {      // The watches of the group and the Namespace may each add one.
 		t.Errorf("%d attempts", n)
 	}

@@ -86,6 +86,15 @@ func TestEachGuardStopsAPurge(t *testing.T) {
 		v := staging(t).existing(deleted, disposable, protected)
 		refused(v, "Guard 4", v.azure().DeletedAt.AddDate(0, 0, 90).UTC().Format(time.RFC3339))
 	})
+	t.Run("the group is repointed while Azure is being read", func(t *testing.T) {
+		v := staging(t).existing(deleted, disposable)
+		lift := v.inject(cloudsim.Fault{Action: cloudsim.GetDeletedVault, Hang: true})
+		v.apply().awaitCalls(cloudsim.GetDeletedVault, 1)
+		v.Apply(t, v.group("rg-a", ""))
+		lift()
+		v.await("PurgeRefused", "Guard 2")
+		v.expectNoWrites()
+	})
 	t.Run("the label goes while Azure is being read", func(t *testing.T) {
 		v := staging(t).existing(deleted, disposable)
 		lift := v.inject(cloudsim.Fault{Action: cloudsim.GetDeletedVault, Hang: true})

@@ -3,8 +3,6 @@ package keyvault_test
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -17,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 )
@@ -94,91 +91,6 @@ func (n *tenant) patch(object kube.Object, format string, args ...any) {
 	check(n.t, kube.IgnoreNotFound(n.Client.Patch(n.t.Context(), object, kube.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))))
 }
 
-// A vault is a KeyVault, which exists once it is applied.
-type vault struct {
-	*tenant
-	*v1alpha1.KeyVault
-}
-
-func (n *tenant) vault(mode v1alpha1.CreateMode) vault {
-	return vault{n, &v1alpha1.KeyVault{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: n.namespace, Name: "kv-" + rand.String(8), Labels: map[string]string{"world": n.name}, Annotations: map[string]string{},
-		},
-		Spec: v1alpha1.KeyVaultSpec{
-			AzureName:  "az-" + rand.String(8),
-			Location:   "West US",
-			Owner:      v1alpha1.KeyVaultOwner{Name: "group"},
-			Properties: v1alpha1.KeyVaultProperties{CreateMode: mode, SKU: v1alpha1.KeyVaultSKU{Name: "premium"}},
-		},
-	}}
-}
-
-// apply creates the object as it was built, so that it can be applied again.
-func (v vault) apply() vault {
-	v.t.Helper()
-	check(v.t, v.Client.Create(v.t.Context(), v.DeepCopy()))
-	return v
-}
-
-func (v vault) read() (*v1alpha1.KeyVault, error) {
-	var kv v1alpha1.KeyVault
-	return &kv, v.Client.Get(v.t.Context(), kube.ObjectKeyFromObject(v.KeyVault), &kv)
-}
-
-func (v vault) annotate(name, value string) {
-	v.t.Helper()
-	v.patch(v.DeepCopy(), `{"metadata":{"annotations":{%q:%q}}}`, name, value)
-}
-
-func (v vault) set(property, json string) {
-	v.t.Helper()
-	v.patch(v.DeepCopy(), `{"spec":{"properties":{%q:%s}}}`, property, json)
-}
-
-// await waits until Ready has this reason for the current spec, and a message with these parts.
-func (v vault) await(reason string, parts ...string) (kv *v1alpha1.KeyVault) {
-	v.t.Helper()
-	testenv.Eventually(v.t, func() (err error) {
-		if kv, err = v.read(); err != nil {
-			return err
-		}
-		ready := readyOf(kv)
-		if ready.Reason != reason || ready.ObservedGeneration != kv.Generation || !containsAll(ready.Message, parts) {
-			return fmt.Errorf("Ready is %s: %s\nwant %s with %q", ready.Reason, ready.Message, reason, parts)
-		}
-		return nil
-	})
-	return kv
-}
-
-func readyOf(kv *v1alpha1.KeyVault) v1alpha1.Condition {
-	if len(kv.Status.Conditions) == 0 {
-		return v1alpha1.Condition{}
-	}
-	return kv.Status.Conditions[0]
-}
-
-func containsAll(s string, parts []string) bool {
-	for _, part := range parts {
-		if !strings.Contains(s, part) {
-			return false
-		}
-	}
-	return true
-}
-
-func (v vault) startDeleting() {
-	v.t.Helper()
-	check(v.t, kube.IgnoreNotFound(v.Client.Delete(v.t.Context(), v.DeepCopy())))
-}
-
-func (v vault) remove() {
-	v.t.Helper()
-	v.startDeleting()
-	v.awaitGone(v.KeyVault)
-}
-
 func (n *tenant) awaitGone(object kube.Object) {
 	n.t.Helper()
 	testenv.Eventually(n.t, func() error {
@@ -202,23 +114,4 @@ func (n *tenant) awaitEvent(reason, part string) {
 		}
 		return errors.Join(err, fmt.Errorf("no %s event mentions %q", reason, part))
 	})
-}
-
-// awaitPage waits until an ops endpoint answers 200 with this text.
-func (w *world) awaitPage(t testing.TB, address, path, text string) {
-	t.Helper()
-	testenv.Eventually(t, func() error { return w.pageHas(address, path, text) })
-}
-
-func (w *world) pageHas(address, path, text string) error {
-	reply, err := w.endpoints.Client.Get("http://" + address + path)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	if reply.StatusCode != http.StatusOK || !strings.Contains(string(body), text) {
-		return fmt.Errorf("%s answers %s without %q", path, reply.Status, text)
-	}
-	return err
 }

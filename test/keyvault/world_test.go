@@ -5,9 +5,11 @@ package keyvault_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -159,4 +161,23 @@ func running(t *testing.T, syncPeriod time.Duration) *world {
 	w := newWorld(t)
 	w.reconcile(t, syncPeriod)
 	return w
+}
+
+// awaitPage waits until an ops endpoint answers 200 with this text.
+func (w *world) awaitPage(t testing.TB, address, path, text string) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return w.pageHas(address, path, text) })
+}
+
+func (w *world) pageHas(address, path, text string) error {
+	reply, err := w.endpoints.Client.Get("http://" + address + path)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK || !strings.Contains(string(body), text) {
+		return fmt.Errorf("%s answers %s without %q", path, reply.Status, text)
+	}
+	return err
 }

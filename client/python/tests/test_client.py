@@ -1,12 +1,13 @@
 import pickle
 import threading
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
 import credbroker
 from credbroker import AWSTarget, AzureTarget, BrokerError, Client, Owner
 from credbroker._held import HeldTokens
+from credbroker.v1 import broker_pb2 as pb
 
 TEAM_A = AzureTarget("team-a")
 REFUSAL = ("FAILED_PRECONDITION", "CREDENTIAL_DISABLED", 0)
@@ -26,26 +27,34 @@ def hang(context):
 
 
 def test_every_field_reaches_the_broker(broker, client):
-    owner = Owner("group/v1", "Kind", "name")
-    azure = AzureTarget(
-        "a", credential_from="", owner=owner, subscription_id="s", deleting=True, object="K/n"
-    )
-    client.token(azure, scopes="one/.default", min_validity=90)
-    client.token(TEAM_A)
-    client.token(AWSTarget("a", identity="Kind/name", account_id="1", region="r"))
+    shared = {"object": "K/n", "consistent_read": True}
+    owner = {"api_version": "group/v1", "kind": "Kind", "name": "name"}
+    azure = {"credential_from": "", "subscription_id": "s", "last_credential": "l", "deleting": True}
+    aws = {"account_id": "1", "region": "r"}
+    shape = {"scopes": ["one/.default"], "tenant_id": "t", "enable_cae": True, "claims": "{}"}
+    full = AzureTarget("a", owner=Owner(**owner), **azure, **shared)
+    client.token(full, min_validity=90, rejected_fingerprint="f", **shape)
+    client.token(TEAM_A, scopes="bare/.default")
+    client.token(AWSTarget("a", identity="Kind/name", **aws, **shared))
     client.token(AWSTarget("a"))
-    full, bare, role, controller = broker.requests
-    assert full.target.azure.HasField("credential_from")
-    assert (full.target.azure.owner.kind, full.target.azure.deleting, full.target.object) == (
-        "Kind",
-        True,
-        "K/n",
-    )
-    assert (list(full.options.azure.scopes), full.options.min_validity.seconds) == (["one/.default"], 90)
-    assert bare.target.HasField("azure")
-    assert not bare.target.azure.HasField("credential_from")
-    assert (role.target.aws.identity_ref.name, role.target.aws.account_id) == ("name", "1")
-    assert not controller.target.aws.HasField("identity_ref")
+    assert [request.target for request in broker.requests] == [
+        pb.Target(namespace="a", azure={"owner": owner, **azure}, **shared),
+        pb.Target(namespace="team-a", azure={}),
+        pb.Target(namespace="a", aws={"identity_ref": {"kind": "Kind", "name": "name"}, **aws}, **shared),
+        pb.Target(namespace="a", aws={}),
+    ]
+    assert [request.options for request in broker.requests[:2]] == [
+        pb.TokenOptions(azure=shape, min_validity={"seconds": 90}, rejected_fingerprint="f"),
+        pb.TokenOptions(azure={"scopes": ["bare/.default"]}),
+    ]
+
+
+def test_a_logger_finds_no_field_of_a_token(client):
+    token = client.token(TEAM_A)
+    assert token.access_token not in repr(token)
+    for dump in (vars, asdict):
+        with pytest.raises(TypeError):
+            dump(token)
 
 
 @pytest.mark.parametrize("identity", ["", "prod", "Kind/", "/prod"])

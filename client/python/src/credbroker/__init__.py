@@ -17,8 +17,19 @@ from credbroker._token import Token
 if TYPE_CHECKING:
     import boto3
 
-    from credbroker._azure import AsyncAzureCredential, AzureCredential
+    from credbroker._azure import AsyncAzureCredential as AsyncAzureCredential
+    from credbroker._azure import AzureCredential as AzureCredential
     from credbroker.v1.broker_pb2 import ExplainResponse
+else:
+
+    def __getattr__(name: str) -> type:
+        """Import the two classes that need the ``azure`` extra only if they are named."""
+        if name not in ("AzureCredential", "AsyncAzureCredential"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from credbroker import _azure
+
+        return getattr(_azure, name)
+
 
 __all__ = [
     "AWSTarget",

@@ -137,6 +137,7 @@ class Client:
         return reply
 
     def close(self) -> None:
+        """Close the connection. Calls then raise RuntimeError, also those that were retrying."""
         self._channel.close()
 
     def __enter__(self) -> Client:

@@ -7,7 +7,7 @@ from google.protobuf import any_pb2, duration_pb2, empty_pb2, unknown_fields
 
 
 class BrokerError(Exception):
-    """The error of every call to the broker.
+    """The error of every call to the broker, unless the client is closed.
 
     Match on ``reason``, such as "NAMESPACE_NOT_ALLOWED": it is None if the broker did not answer.
     ``code`` is the name of the gRPC status code, and ``retry_after`` the seconds that the broker

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 from credbroker._target import Target
-from credbroker._token import Token
+from credbroker._token import Token, with_refresh_at
 
 # The broker's own rule for a token that it serves.
 _LEAST_VALIDITY = 60
@@ -33,7 +33,7 @@ class Slot:
             return None
         if token.expires_at is not None and token.expires_at - now < _LEAST_VALIDITY:
             return None
-        return replace(token, refresh_at=now + _STAND_IN_REFRESH)
+        return with_refresh_at(token, now + _STAND_IN_REFRESH)
 
 
 class HeldTokens:
