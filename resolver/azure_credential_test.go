@@ -75,10 +75,6 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		{name: "the shared scheme", objects: ids(), config: shared, verify: subjectIs("")},
 		{name: "leaving the shared scheme", objects: ids("AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: aso-workload"), config: shared, verify: subjectIs("system:serviceaccount:a:aso-workload")},
 		{name: "the shared scheme with the global client", objects: globalsIDs(), config: shared, reason: invalid, says: list("global credential")},
-		{
-			name: "the shared scheme while the global client is garbled", config: shared, reason: invalid, says: list(fx.GlobalSecret, "must be a GUID"),
-			objects: list(fx.AzureIDs("a", fx.NamespaceSecret, "global"), strings.Replace(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"), "AZURE_CLIENT_ID", "AZURE_CLIENTID", 1)),
-		},
 		{name: "pod identity", objects: ids("AUTH_MODE: PodIdentity"), config: pod, method: byManaged},
 		{name: "pod identity without the flag", objects: ids("AUTH_MODE: podidentity"), reason: invalid, says: list("--azure-allow-pod-identity")},
 		{name: "pod identity with the global client", objects: globalsIDs("AUTH_MODE: podidentity"), config: pod, reason: invalid},
@@ -87,6 +83,14 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		rows = append(rows, decision{name: "the near miss " + key, objects: ids(key + ": PLANTED"), reason: invalid, says: list("did you mean AZURE_CLIENT_SECRET?")})
 	}
 	decide(t, list(fx.GrantAll(), fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global")), about("Secret/a/aso-credential", rows))
+}
+
+func TestAGarbledGlobalClientIDCannotBeBorrowed(t *testing.T) {
+	garbled := strings.Replace(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"), "AZURE_CLIENT_ID", "AZURE_CLIENTID", 1)
+	decide(t, list(fx.GrantAll(), garbled), about(globalSource, []decision{{
+		name: "by the shared scheme", objects: list(fx.AzureIDs("a", fx.NamespaceSecret, "global")),
+		config: resolver.Config{AzureSharedFederation: list("a")}, reason: invalid, says: list("must be a GUID"),
+	}}))
 }
 
 func TestTheGlobalSecretHasItsOwnOrderOfMethods(t *testing.T) {

@@ -41,7 +41,7 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 		{name: "empty selector", objects: grant("namespaces: {selector: {}}", "azure: {}"), target: inA, reason: notGranted},
 		{name: "the other cloud", objects: grant(everywhere, "aws: {}"), target: inA, reason: notGranted},
 		{name: "a null cloud", objects: grant(everywhere, "azure: null"), target: inA, reason: notGranted},
-		{name: "a blank explainOnly", objects: grant(everywhere, "azure: {}", "explainOnly:"), target: inA, reason: notGranted},
+		{name: "a blank explainOnly", objects: grant(everywhere, "azure: {}", "explainOnly: null"), target: inA, reason: notGranted},
 		{name: "an invalid grant", objects: grant(everywhere, "azure: {}", "explainonly: true"), target: inA, reason: notGranted},
 		{name: "a disabled grant", objects: list(fx.Disabled(fx.GrantAll())), target: inA, reason: notGranted},
 		{name: "all beside a list", objects: grant("namespaces: {all: true, list: [b]}", "azure: {}"), target: inA, reason: notGranted},

@@ -90,6 +90,7 @@ func TestEachGuardStopsAPurge(t *testing.T) {
 		v := staging(t).existing(deleted, disposable)
 		lift := v.inject(cloudsim.Fault{Action: cloudsim.GetDeletedVault, Hang: true})
 		v.apply().awaitCalls(cloudsim.GetDeletedVault, 1)
+		v.cloud.ARM.AddGroup(v.subscription, "rg-a")
 		v.Apply(t, v.group("rg-a", ""))
 		lift()
 		v.await("PurgeRefused", "Guard 2")
