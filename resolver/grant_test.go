@@ -81,6 +81,10 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRef: {kind: AWSClusterRoleIdentity, Name: prod}")),
 		},
 		{
+			name: "and a name with no space before it", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
+			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRef: {kind: AWSClusterRoleIdentity, name:prod}")),
+		},
+		{
 			name: "an invalid role still makes its source one", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "Role/prod", "{}", "durationSeconds: soon")),
 		},

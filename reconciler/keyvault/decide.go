@@ -86,7 +86,7 @@ func decideDeletion(g goal, v view) step {
 	switch {
 	case v.live == nil || g.claim(v.live.Tags) != ours:
 		return rest(succeeded, "No live vault belongs to this object.")
-	case tag(v.live.Tags, disposableTag) == "" || g.disposable():
+	case tag(v.live.Tags, disposableTag) != "true" || g.disposable():
 		return step{action: actDelete}
 	case v.updated:
 		return rest(settingsRejected, "Vault %s was not deleted, since Azure keeps its tag %s, which would invite a purge. Look for an Azure Policy that adds it.",

@@ -36,6 +36,10 @@ type group struct {
 	credential   string          // its credential-from annotation
 }
 
+func (g *group) sameAs(other *group) bool {
+	return g.name == other.name && g.subscription == other.subscription && g.credential == other.credential
+}
+
 // findGroup returns errNoGroup, and a group with only an owner, if the owner is certainly absent.
 func (p *pass) findGroup(ctx context.Context, from kube.Reader) (group, error) {
 	if id := p.kv.Spec.Owner.ARMID; id != "" {

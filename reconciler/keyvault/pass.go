@@ -35,7 +35,7 @@ type pass struct {
 	kv         *v1alpha1.KeyVault
 	generation int64
 	namespace  corev1.Namespace
-	groupName  string                  // in Azure; empty when deleting, which goes by the records
+	group      *group                  // nil when deleting, which goes by the records
 	status     v1alpha1.KeyVaultStatus // to be written at the end
 
 	patience     time.Duration // the least wait before asking Azure how it is getting on
@@ -81,7 +81,7 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 		return outcome{ready: resourceGroupNotFound.because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
 	}
 	p.groupChanged = p.groupCredential != nil && *p.groupCredential != group.credential
-	p.groupName, p.groupCredential = group.name, &group.credential
+	p.group, p.groupCredential = &group, &group.credential
 
 	if p.unpinOwed { // or the broker would refuse the credential that the object was repointed to
 		if err := p.unpin(ctx); err != nil {
@@ -192,11 +192,11 @@ func (p *pass) confirm(ctx context.Context) error {
 	if kv.ResourceVersion != p.kv.ResourceVersion || !sameNamespace(&namespace, &p.namespace) {
 		return errOvertaken
 	}
-	if p.groupName == "" {
+	if p.group == nil {
 		return nil
 	}
 	group, err := p.findGroup(ctx, p.apiServer)
-	if errors.Is(err, errNoGroup) || err == nil && group.name != p.groupName {
+	if errors.Is(err, errNoGroup) || err == nil && !group.sameAs(p.group) {
 		return errOvertaken
 	}
 	return err

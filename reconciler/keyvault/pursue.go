@@ -167,7 +167,11 @@ func (p *pass) take(ctx context.Context, az azure, g goal, next step, v view) (v
 	live, err := az.write(ctx, next)
 	countOperation(next.action, err)
 	if failure, _ := errors.AsType[*azureError](err); !failure.definite() && !failure.worldChanged() {
-		p.untouched, p.mayLandUntil = false, time.Now().Add(landingTime)
+		p.untouched = false
+		throttled := failure != nil && failure.status == http.StatusTooManyRequests
+		if err != nil && !throttled && (next.action == actCreate || next.action == actRecover) {
+			p.mayLandUntil = time.Now().Add(landingTime)
+		}
 	}
 	if err != nil {
 		return v, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,7 +72,7 @@ func (api *apiServer) getJSON(ctx context.Context, path string, into any) error 
 var errNotInstalled = errors.New("its CRD is not installed")
 
 // discover returns the resource that serves k, or errNotInstalled. It needs no
-// right to read CRDs. A 404 is never taken for absence, since a proxy may send one.
+// right to read CRDs. A 404 alone is never taken for absence, since a proxy may send one.
 func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersionResource, error) {
 	versions, err := api.versionsOf(ctx, k.Group)
 	if err != nil {
@@ -97,16 +98,20 @@ func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersi
 
 // versionsOf returns the versions of a group to try, the preferred one first.
 func (api *apiServer) versionsOf(ctx context.Context, group string) ([]string, error) {
-	var served metav1.APIGroupList
-	if err := api.getJSON(ctx, "/apis", &served); err != nil {
+	var served metav1.APIGroup
+	err := api.getJSON(ctx, "/apis/"+group, &served)
+	if apierrors.IsNotFound(err) {
+		// Neither is enough alone: an API server that is starting lists only some groups.
+		var all metav1.APIGroupList
+		if api.getJSON(ctx, "/apis", &all) == nil && !slices.ContainsFunc(all.Groups, func(g metav1.APIGroup) bool { return g.Name == group }) {
+			return nil, nil
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == group })
-	if i < 0 {
-		return nil, nil
-	}
 	var versions []string
-	for _, v := range served.Groups[i].Versions {
+	for _, v := range served.Versions {
 		// A later version of ours may mean something else.
 		if ours := v1alpha1.GroupVersion; group != ours.Group || v.Version == ours.Version {
 			versions = append(versions, v.Version)

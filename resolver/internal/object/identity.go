@@ -98,6 +98,9 @@ func meantSource(raw any) string {
 				if IsNear(strings.ToLower(field), "name") {
 					return fmt.Sprint(ref[field])
 				}
+				if rest, ok := strings.CutPrefix(field, "name"); ok { // It has run into its value.
+					return strings.TrimLeft(rest, ": =")
+				}
 			}
 		}
 		if text, ok := fields[key].(string); ok && key != "sourceIdentity" {
