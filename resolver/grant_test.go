@@ -85,6 +85,10 @@ func TestOneGrantMustCoverTheWholeRequest(t *testing.T) {
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRef: {kind: AWSClusterRoleIdentity, name:prod}")),
 		},
 		{
+			name: "and a misspelt name beside a namespace", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
+			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "", "{}", "sourceIdentityRef: {kind: AWSClusterRoleIdentity, namespace: a, nme: prod}")),
+		},
+		{
 			name: "an invalid role still makes its source one", target: fx.AWS("a", "Role/prod"), reason: brokerv1.ReasonIdentityNotGranted,
 			objects: append(grant(everywhere, "aws: {}"), fx.Role("behind", "Role/prod", "{}", "durationSeconds: soon")),
 		},

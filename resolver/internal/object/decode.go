@@ -93,18 +93,29 @@ func (d *decoder) conformMap(value any, t reflect.Type, path string) any {
 	}
 	out := make(map[string]any, len(in))
 	for _, key := range slices.Sorted(maps.Keys(in)) {
+		name, _, ranOn := cutRunOn(key)
 		switch keyPath := FieldPath(path, key); {
 		case fields == nil:
 			out[key] = d.conform(in[key], t.Elem(), keyPath)
 		case fields[key] != nil:
 			out[key] = d.conform(in[key], fields[key], keyPath)
-		case strings.ContainsAny(key, ": ="): // The rest of it is a value, and may be a secret.
-			d.problems.Add(FieldPath(path, key[:strings.IndexAny(key, ": =")]), `has run into its value: write "key: value", with the space`)
+		case ranOn: // The rest of it may be a secret.
+			d.problems.Add(FieldPath(path, name), `has run into its value: write "key: value", with the space`)
 		default:
 			d.problems.Add(keyPath, "is not a field: %s", suggestField(key, slices.Sorted(maps.Keys(fields))))
 		}
 	}
 	return out
+}
+
+// cutRunOn splits a key that has run into its value, as "name:value" has.
+func cutRunOn(key string) (name, value string, ranOn bool) {
+	const separators = ": ="
+	i := strings.IndexAny(key, separators)
+	if i < 0 {
+		return key, "", false
+	}
+	return key[:i], strings.TrimLeft(key[i:], separators), true
 }
 
 func (d *decoder) conformList(value any, item reflect.Type, path string) any {

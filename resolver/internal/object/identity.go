@@ -94,17 +94,21 @@ func meantSource(raw any) string {
 			continue
 		}
 		if ref, ok := fields[key].(map[string]any); ok {
-			for _, field := range slices.Sorted(maps.Keys(ref)) {
-				if IsNear(strings.ToLower(field), "name") {
-					return fmt.Sprint(ref[field])
-				}
-				if rest, ok := strings.CutPrefix(field, "name"); ok { // It has run into its value.
-					return strings.TrimLeft(rest, ": =")
-				}
+			if name := meantName(ref); name != "" {
+				return name
 			}
 		}
 		if text, ok := fields[key].(string); ok && key != "sourceIdentity" {
 			return path.Base(text)
+		}
+	}
+	return ""
+}
+
+func meantName(ref map[string]any) string {
+	for _, key := range slices.Sorted(maps.Keys(ref)) {
+		if field, value, _ := cutRunOn(key); IsNear(strings.ToLower(field), "name") {
+			return cmp.Or(value, fmt.Sprint(ref[key]))
 		}
 	}
 	return ""
