@@ -21,10 +21,8 @@ func applyEnvironment(flags *pflag.FlagSet) error {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		value, set := os.LookupEnv(name)
-		if value == "" && !slices.Contains(narrowingFlags, f.Name) {
-			set = false
-		}
-		if !set || f.Changed || f.Name == "help" || f.Name == "version" {
+		given := value != "" || set && slices.Contains(narrowingFlags, f.Name)
+		if !given || f.Changed || f.Name == "help" || f.Name == "version" {
 			return
 		}
 		if err := flags.Set(f.Name, value); err != nil {

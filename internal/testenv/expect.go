@@ -32,3 +32,11 @@ func Mentions(text string, parts ...string) error {
 	}
 	return nil
 }
+
+// WantMentions fails the test, and lets it go on, unless text contains every part.
+func WantMentions(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	if err := Mentions(text, parts...); err != nil {
+		t.Error(err)
+	}
+}

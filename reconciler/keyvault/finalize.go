@@ -28,7 +28,7 @@ func (p *pass) finalize(ctx context.Context) (outcome, error) {
 	if neverWrote || p.policy() != policyManage || !controllerutil.ContainsFinalizer(p.kv, finalizer) {
 		return p.release(ctx)
 	}
-	group, err := p.findGroup(ctx, p.cached)
+	group, err := p.findGroup(ctx)
 	if err != nil && !errors.Is(err, errNoGroup) {
 		return outcome{}, err
 	}

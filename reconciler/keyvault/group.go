@@ -41,21 +41,24 @@ func (g *group) sameAs(other *group) bool {
 }
 
 // findGroup returns errNoGroup, and a group with only an owner, if the owner is certainly absent.
-func (p *pass) findGroup(ctx context.Context, from kube.Reader) (group, error) {
+func (p *pass) findGroup(ctx context.Context) (group, error) {
+	return p.findGroupIn(ctx, p.cached, p.apiServer) // It may have been applied a moment ago.
+}
+
+// findGroupIn looks for a group of our own kind in each reader, and then for ASO's.
+func (p *pass) findGroupIn(ctx context.Context, readers ...kube.Reader) (group, error) {
 	if id := p.kv.Spec.Owner.ARMID; id != "" {
 		return group{subscription: segment(id, 2), name: segment(id, 4)}, nil
 	}
 	key := kube.ObjectKey{Namespace: p.kv.Namespace, Name: p.kv.Spec.Owner.Name}
 
-	var ours v1alpha1.AzureResourceGroup
-	err := from.Get(ctx, key, &ours)
-	if apierrors.IsNotFound(err) {
-		err = p.apiServer.Get(ctx, key, &ours) // It may have been applied a moment ago.
-	}
-	if err == nil {
-		return groupOf(ourGroupKind, &ours, ours.Spec.AzureName), nil
-	} else if !apierrors.IsNotFound(err) {
-		return group{}, fmt.Errorf("reading AzureResourceGroup %s: %w", key.Name, err)
+	for _, from := range readers {
+		var ours v1alpha1.AzureResourceGroup
+		if err := from.Get(ctx, key, &ours); err == nil {
+			return groupOf(ourGroupKind, &ours, ours.Spec.AzureName), nil
+		} else if !apierrors.IsNotFound(err) {
+			return group{}, fmt.Errorf("reading AzureResourceGroup %s: %w", key.Name, err)
+		}
 	}
 
 	var theirs unstructured.Unstructured

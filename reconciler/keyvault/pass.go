@@ -71,7 +71,7 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return outcome{}, err
 	}
-	group, err := p.findGroup(ctx, p.cached)
+	group, err := p.findGroup(ctx)
 	if errors.Is(err, errNoGroup) {
 		return outcome{ready: waitingForOwner.because("There is no AzureResourceGroup or ResourceGroup %s in this namespace.", p.kv.Spec.Owner.Name)}, nil
 	} else if err != nil {
@@ -95,11 +95,8 @@ func (p *pass) maintain(ctx context.Context) (outcome, error) {
 	}
 	id := vaultID{grant.SubscriptionID, group.name, p.azureName()}
 	if group.subscription != "" && !strings.EqualFold(group.subscription, id.subscription) {
-		if err := p.unpin(ctx); err != nil {
-			return outcome{}, err
-		}
 		return outcome{ready: subscriptionMismatch.because("Resource group %q is in subscription %.64q, but the credential from %s is for %s. Use a credential for the group's subscription.",
-			group.name, group.subscription, grant.Token.Identity.GetSource(), id.subscription)}, nil
+			group.name, group.subscription, grant.Token.Identity.GetSource(), id.subscription)}, p.unpin(ctx)
 	}
 	if held := p.kv.Annotations[v1alpha1.AnnotationResourceID]; held != "" && !parseVaultID(held).is(id) {
 		return outcome{ready: resourceGroupMismatch.because("This object holds %.300q, but its owner and credential now lead to %s. Undo that or, if the vault was moved, remove the annotation %s.",
@@ -195,7 +192,7 @@ func (p *pass) confirm(ctx context.Context) error {
 	if p.group == nil {
 		return nil
 	}
-	group, err := p.findGroup(ctx, p.apiServer)
+	group, err := p.findGroupIn(ctx, p.apiServer)
 	if errors.Is(err, errNoGroup) || err == nil && !group.sameAs(p.group) {
 		return errOvertaken
 	}

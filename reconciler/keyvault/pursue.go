@@ -62,10 +62,7 @@ func (p *pass) takeSteps(ctx context.Context, az azure, g goal) (outcome, error)
 		}
 		next := decide(g, v)
 		if next.action == "" {
-			if err := p.nameRefused(ctx, next, failures[actCreate]); err != nil {
-				return outcome{}, err
-			}
-			return outcome{ready: next.ready}, nil
+			return outcome{ready: next.ready}, p.nameRefused(ctx, next, failures[actCreate])
 		}
 		if failure, tried := failures[next.action]; tried {
 			return outcome{}, cmp.Or(failure, errOvertaken)

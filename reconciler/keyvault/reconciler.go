@@ -95,7 +95,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil
 	case errors.Is(err, errOvertaken), apierrors.IsConflict(err):
 		result = outcome{after: m.awaitCache()}
-	case result.ready.Reason == "" && err != nil:
+	case err != nil:
 		result.ready = explain(err)
 	}
 	if err := p.report(ctx, result.ready); err != nil {

@@ -113,7 +113,6 @@ func (r *Reader) reload(ctx context.Context) {
 	for range maxAttempts {
 		files, err := scan(r.paths)
 		if err != nil {
-			r.seen = nil // The files that were last seen may be all that is left once it is mended.
 			r.keep(err)
 			return
 		}

@@ -77,7 +77,7 @@ func (s *scanner) visit(path string, named bool) error {
 	case info.IsDir():
 		return s.visitFolder(path, info)
 	case isManifest && !named && !info.Mode().IsRegular():
-		return &FileError{File: path, Message: "is not a regular file"}
+		return &FileError{File: path, Message: "is not a regular file", mayPass: true}
 	case isManifest:
 		s.files = append(s.files, file{path, info})
 	}

@@ -25,12 +25,12 @@ func TestTheAWSCLISignsWithTheTokenCommandsOutput(t *testing.T) {
 		t.Run("credential_process as "+identity, func(t *testing.T) {
 			config := filepath.Join(t.TempDir(), "config")
 			rig.Check(t, os.WriteFile(config, []byte("[default]\ncredential_process = "+token+" -o credential-process\n"), 0o600))
-			wantContains(t, output(t, append(b.env, "AWS_CONFIG_FILE="+config), awsCLI...), arn)
+			testenv.WantMentions(t, output(t, append(b.env, "AWS_CONFIG_FILE="+config), awsCLI...), arn)
 		})
 		t.Run("env as "+identity, func(t *testing.T) {
 			testenv.Program(t, "aws")
 			script := `eval "$(` + token + ` -o env)" && ` + strings.Join(awsCLI, " ")
-			wantContains(t, output(t, append(b.env, "AWS_SESSION_TOKEN=left-over"), "sh", "-c", script), arn)
+			testenv.WantMentions(t, output(t, append(b.env, "AWS_SESSION_TOKEN=left-over"), "sh", "-c", script), arn)
 		})
 	}
 }
@@ -45,7 +45,7 @@ func TestTheCommandsAnswerPeopleAndScripts(t *testing.T) {
 		"config -n team-a --aws --identity " + rig.RoleIdentity + " --region eu-west-1 -o json": {`"account_id": "123456789012"`, "eu-west-1"},
 		"token -n team-a --aws --identity " + rig.StaticIdentity:                                {"first-secret", "static keys"},
 	} {
-		wantContains(t, output(t, b.env, credbroker(t, line)...), wants...)
+		testenv.WantMentions(t, output(t, b.env, credbroker(t, line)...), wants...)
 	}
 
 	var reply struct {
@@ -74,7 +74,7 @@ func TestTokenWatchPrintsEachChangeUntilARefusal(t *testing.T) {
 	if code := watch.Wait(t); code != 1 || strings.Count(watch.Stdout.String(), "Access token:") != 2 {
 		t.Errorf("left with code %d:\n%s", code, watch.Stdout.String())
 	}
-	wantContains(t, watch.Stderr.String(), "CALLER_NOT_GRANTED")
+	testenv.WantMentions(t, watch.Stderr.String(), "CALLER_NOT_GRANTED")
 }
 
 func TestACommandSaysWhyItCannotConnect(t *testing.T) {

@@ -102,15 +102,6 @@ func wantFailure(t *testing.T, reason string, env []string, command ...string) {
 	}
 }
 
-func wantContains(t *testing.T, got string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(got, want) {
-			t.Errorf("no %q in:\n%s", want, got)
-		}
-	}
-}
-
 // signers maps each AWS identity to the ARN that STS reports for its keys.
 var signers = map[string]string{
 	rig.StaticIdentity: rig.UserARN,

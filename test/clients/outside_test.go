@@ -30,7 +30,7 @@ func TestTheWheelInstalledElsewhereGetsTokensFromDev(t *testing.T) {
 	rig.Check(t, err)
 
 	got := output(t, append(startDev(t), "PYTHONPATH="+site), "python", "testdata/installed.py")
-	wantContains(t, got, "from: "+site, "azure: True", "async: True", "aws: ASIA",
+	testenv.WantMentions(t, got, "from: "+site, "azure: True", "async: True", "aws: ASIA",
 		"explain: Secret/team-a/aso-credential", "refused: CREDENTIAL_NOT_FOUND")
 }
 
@@ -48,11 +48,11 @@ func TestAModuleElsewhereGetsATokenFromDevAndLinksNoKubernetesOrCloudSDK(t *test
 
 	env, binary := startDev(t), filepath.Join(dir, "outside")
 	output(t, []string{"GOPROXY=off", "GOWORK=off"}, "go", "build", "-C", dir, "-o", binary, ".")
-	wantContains(t, output(t, env, binary, "team-a"), "Secret/team-a/aso-credential")
+	testenv.WantMentions(t, output(t, env, binary, "team-a"), "Secret/team-a/aso-credential")
 
 	info, err := buildinfo.ReadFile(binary)
 	rig.Check(t, err)
-	wantContains(t, info.String(), "google.golang.org/grpc")
+	testenv.WantMentions(t, info.String(), "google.golang.org/grpc")
 	for _, dep := range info.Deps {
 		if regexp.MustCompile(`k8s\.io|github\.com/(Azure|aws)`).MatchString(dep.Path) {
 			t.Errorf("it links %s", dep.Path)

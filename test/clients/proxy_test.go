@@ -54,7 +54,7 @@ func TestAWSClientsSignThroughTheProxy(t *testing.T) {
 	for identity, arn := range signers {
 		_, env := startProxy(t, b, identity)
 		for name, command := range awsClients {
-			t.Run(name+" as "+identity, func(t *testing.T) { wantContains(t, output(t, env, command...), arn) })
+			t.Run(name+" as "+identity, func(t *testing.T) { testenv.WantMentions(t, output(t, env, command...), arn) })
 		}
 	}
 }
@@ -94,7 +94,7 @@ func TestTheProxyRidesOutAnOutageAndStopsOnARefusal(t *testing.T) {
 
 	b.process.Signal(syscall.SIGKILL)
 	b.process.Wait(t)
-	wantContains(t, output(t, env, aws...), signers[rig.RoleIdentity])
+	testenv.WantMentions(t, output(t, env, aws...), signers[rig.RoleIdentity])
 	b.wantAzureToken(t, output(t, env, azure...), rig.ClientID, "https://management.")
 
 	b.SetGranted(t, false)

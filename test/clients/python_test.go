@@ -28,7 +28,7 @@ func TestMotoAcceptsACallSignedThroughThePythonClient(t *testing.T) {
 	r.Serve(t, address, env...)
 
 	got := output(t, pythonEnv(append(env, r.ClientEnv(address)...)), "python", "testdata/moto_call.py")
-	wantContains(t, got, "brokered: deployer", "wrong key: SignatureDoesNotMatch")
+	testenv.WantMentions(t, got, "brokered: deployer", "wrong key: SignatureDoesNotMatch")
 }
 
 func TestRotatedSecretsAndRefusalsReachARunningPythonProcess(t *testing.T) {

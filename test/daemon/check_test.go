@@ -20,7 +20,7 @@ func TestCheckAcceptsTheExamplesTogether(t *testing.T) {
 	if code != 0 {
 		t.Errorf("exit code %d: %s%s", code, stdout, stderr)
 	}
-	wantContains(t, stdout, "team-a/aso-credential (workload identity)", "AWSClusterStaticIdentity/test-account (source)",
+	testenv.WantMentions(t, stdout, "team-a/aso-credential (workload identity)", "AWSClusterStaticIdentity/test-account (source)",
 		"system:serviceaccount:test:aws-workload", "admits every namespace", "0 errors, 1 warning\n")
 }
 
@@ -28,7 +28,7 @@ func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
 	dir := t.TempDir()
 	path := fx.Write(t, dir, "a.yaml", fx.AzureSecret("a", fx.NamespaceSecret, "a", "note: x", `AUTH_MODE: ""`), fx.Role("r", "", "{}", `"\e[2J": x`))
 	stdout, _, code := testenv.Run(t, nil, testenv.Binary(t), "check", dir)
-	if wantContains(t, stdout, path+":10: error: Secret/a/aso-credential: AUTH_MODE is blank"); code != 1 || strings.ContainsAny(stdout, "\x1b") {
+	if testenv.WantMentions(t, stdout, path+":10: error: Secret/a/aso-credential: AUTH_MODE is blank"); code != 1 || strings.ContainsAny(stdout, "\x1b") {
 		t.Errorf("exit code %d, with %q", code, stdout)
 	}
 
@@ -44,7 +44,7 @@ func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
 func TestCheckRefusesAFlagThatItWouldIgnore(t *testing.T) {
 	for flag, source := range map[string]string{"--watch-namespaces": t.TempDir(), "--service-account-tokens": "--kubeconfig=absent"} {
 		_, stderr, code := testenv.Run(t, nil, testenv.Binary(t), "check", source, flag, "a")
-		if wantContains(t, stderr, flag+" goes with"); code != 1 {
+		if testenv.WantMentions(t, stderr, flag+" goes with"); code != 1 {
 			t.Errorf("%s: exit code %d", flag, code)
 		}
 	}
@@ -57,7 +57,7 @@ func TestCheckRefusesAnAliasBombUnderACapOnMemoryAndTime(t *testing.T) {
 	}
 	// 1 GiB of data, and 20 s of CPU.
 	stdout, _, code := testenv.Run(t, nil, "sh", "-c", `ulimit -d 1048576; ulimit -t 20; exec "$0" check "$1"`, testenv.Binary(t), fx.Write(t, t.TempDir(), "bomb.yaml", bomb))
-	if wantContains(t, stdout, "aliases that expand too far"); code != 1 {
+	if testenv.WantMentions(t, stdout, "aliases that expand too far"); code != 1 {
 		t.Errorf("exit code %d", code)
 	}
 }

@@ -38,17 +38,8 @@ func (d dev) edit(file, from, to string) {
 	path := filepath.Join(d.dir, "manifests", file)
 	content, err := os.ReadFile(path)
 	rig.Check(d.t, err)
-	wantContains(d.t, string(content), from)
+	testenv.WantMentions(d.t, string(content), from)
 	rig.Check(d.t, os.WriteFile(path, []byte(strings.Replace(string(content), from, to, 1)), 0o600))
-}
-
-func wantContains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }
 
 func TestTheLinesThatDevPrintsGetEveryToken(t *testing.T) {
@@ -128,7 +119,7 @@ func TestTheCommandsOnTheGrpcurlPage(t *testing.T) {
 			t.Errorf("nothing is expected of %s", block[1])
 		}
 		for _, comment := range comments {
-			wantContains(t, p.Stdout.String()+p.Stderr.String(), comment[1])
+			testenv.WantMentions(t, p.Stdout.String()+p.Stderr.String(), comment[1])
 		}
 	}
 }

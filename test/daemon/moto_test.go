@@ -51,7 +51,7 @@ func TestMotoAcceptsATwoLinkSessionAndRefusesAWrongExternalID(t *testing.T) {
 	provider := awscred.New(broker, fx.AWS("a", "Role/prod"))
 	arn, err := whoIs(provider)
 	rig.Check(t, err)
-	wantContains(t, arn, "assumed-role/prod/credbroker-prod")
+	testenv.WantMentions(t, arn, "assumed-role/prod/credbroker-prod")
 
 	session, err := provider.Retrieve(t.Context())
 	rig.Check(t, err)

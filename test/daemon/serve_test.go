@@ -41,13 +41,13 @@ func TestASidecarIsGuardedByItsSocketsMode(t *testing.T) {
 			t.Errorf("the socket has mode %v", info.Mode())
 		}
 		stdout, _, _ := testenv.Run(t, nil, testenv.Binary(t), "whoami", "--broker", "unix://"+socket, "-o", "json")
-		wantContains(t, stdout, want...)
+		testenv.WantMentions(t, stdout, want...)
 	}
 	first := serveLocal(t, socket, nil, nil)
 	check(0o660, `"local:sidecar"`, `"sidecar"`)
 
 	_, stderr, _ := testenv.Run(t, nil, testenv.Binary(t), "serve", "--manifests", t.TempDir(), "--listen", "unix://"+socket)
-	wantContains(t, stderr, "address already in use")
+	testenv.WantMentions(t, stderr, "address already in use")
 
 	first.Signal(syscall.SIGKILL) // which leaves the socket behind
 	first.Wait(t)
@@ -62,7 +62,7 @@ func TestAFullDiskUnderTheAuditLogStopsTokens(t *testing.T) {
 	r, address := rig.New(t), testenv.FreeAddress(t)
 	r.Serve(t, address, "CREDBROKER_AUDIT_LOG=/dev/full")
 	stdout, stderr, _ := testenv.Run(t, r.ClientEnv(address), testenv.Binary(t), "token", "--namespace", rig.Namespace, "--azure", "--timeout", "90s")
-	if wantContains(t, stderr, "AUDIT_UNAVAILABLE"); stdout != "" {
+	if testenv.WantMentions(t, stderr, "AUDIT_UNAVAILABLE"); stdout != "" {
 		t.Error("a token was printed")
 	}
 }
@@ -80,8 +80,8 @@ func TestOnSIGTERMItGoesUnreadyAndServesUntilItsDelayEnds(t *testing.T) {
 		return errors.New("it is still ready")
 	})
 	stdout, _, _ := testenv.Run(t, r.ClientEnv(address), testenv.Binary(t), "config", "--namespace", rig.Namespace, "--azure")
-	wantContains(t, stdout, rig.ClientID)
-	wantContains(t, broker.Stdout.String(), `"rpc":"GetClientConfig"`)
+	testenv.WantMentions(t, stdout, rig.ClientID)
+	testenv.WantMentions(t, broker.Stdout.String(), `"rpc":"GetClientConfig"`)
 }
 
 func TestABadStartNamesItsCause(t *testing.T) {
@@ -112,7 +112,7 @@ func TestABadStartNamesItsCause(t *testing.T) {
 		"--max-staleness=0":          "--max-staleness",
 	} {
 		_, stderr, code := testenv.Run(t, nil, testenv.Binary(t), append(good, strings.Fields(flags)...)...)
-		if wantContains(t, stderr, want); code != 1 {
+		if testenv.WantMentions(t, stderr, want); code != 1 {
 			t.Errorf("%s: exit code %d", flags, code)
 		}
 	}

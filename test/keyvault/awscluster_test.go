@@ -70,9 +70,8 @@ func TestTheExampleControllerReportsWhatTheBrokerDecides(t *testing.T) {
 }
 
 func (w *world) statusHas(t *testing.T, object *unstructured.Unstructured, parts []string) error {
-	err := w.Client.Get(t.Context(), kube.ObjectKeyFromObject(object), object)
-	if status := fmt.Sprint(object.Object["status"]); err == nil && !containsAll(status, parts) {
-		return fmt.Errorf("the status is %s, want %q", status, parts)
+	if err := w.Client.Get(t.Context(), kube.ObjectKeyFromObject(object), object); err != nil {
+		return err
 	}
-	return err
+	return testenv.Mentions(fmt.Sprint(object.Object["status"]), parts...)
 }

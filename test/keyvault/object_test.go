@@ -2,7 +2,6 @@ package keyvault_test
 
 import (
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -62,7 +61,7 @@ func (v vault) await(reason string, parts ...string) (kv *v1alpha1.KeyVault) {
 			return err
 		}
 		ready := readyOf(kv)
-		if ready.Reason != reason || ready.ObservedGeneration != kv.Generation || !containsAll(ready.Message, parts) {
+		if ready.Reason != reason || ready.ObservedGeneration != kv.Generation || testenv.Mentions(ready.Message, parts...) != nil {
 			return fmt.Errorf("Ready is %s: %s\nwant %s with %q", ready.Reason, ready.Message, reason, parts)
 		}
 		return nil
@@ -75,15 +74,6 @@ func readyOf(kv *v1alpha1.KeyVault) v1alpha1.Condition {
 		return v1alpha1.Condition{}
 	}
 	return kv.Status.Conditions[0]
-}
-
-func containsAll(s string, parts []string) bool {
-	for _, part := range parts {
-		if !strings.Contains(s, part) {
-			return false
-		}
-	}
-	return true
 }
 
 func (v vault) startDeleting() {

@@ -13,7 +13,7 @@ _LONGEST_REFRESH = 300
 class Token:
     """A credential. The other cloud's fields are empty.
 
-    It is no dataclass and has no ``__dict__``, so that neither repr nor a logger finds its secrets.
+    It is no dataclass and has no ``__dict__``, so that repr, vars and asdict show no secret.
     """
 
     __slots__ = ("_message", "_refresh_at")
