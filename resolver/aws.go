@@ -5,9 +5,9 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // maxLinks bounds a chain, counting its root.
@@ -32,12 +32,12 @@ func (rs *resolution) chooseAWS() (*plan.Plan, error) {
 	if req.named {
 		p.Level = brokerv1.Level_LEVEL_RESOURCE
 	}
-	if p.AWS, err = rs.planChain(chain); err != nil {
+	if p.Credential, err = rs.planChain(chain); err != nil {
 		return nil, err
 	}
 
 	rs.check = "account"
-	switch role := p.AWS.Role; {
+	switch role := p.AWS().Role; {
 	case req.accountID == "":
 		rs.skip("", "none is recorded on the resource")
 	case role == nil:

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // planChain converts a chain, leaf first, into the minter's input.
@@ -17,7 +17,7 @@ func (rs *resolution) planChain(chain []*object.Object) (_ *plan.AWS, err error)
 	for _, o := range slices.Backward(chain) {
 		rs.check = "chain"
 		id := o.Identity
-		link := plan.AWS{Source: o.Name, ConcurrencyKey: o.Name, Method: id.Method, Parent: parent, Federation: id.Federation}
+		link := plan.AWS{Common: plan.Common{Source: o.Name, ConcurrencyKey: o.Name, Method: id.Method, Federation: id.Federation}, Parent: parent}
 		perNamespace = perNamespace || id.PerNamespace
 		if rs.req != nil && (perNamespace || id.Allowed.IsSingle()) {
 			link.ConcurrencyKey = rs.req.namespace

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 func TestTheNamespaceIsFilledInOrTheRoleIsRefused(t *testing.T) {
@@ -20,7 +20,7 @@ func TestTheNamespaceIsFilledInOrTheRoleIsRefused(t *testing.T) {
 			objects: role("sessionName: 'k8s-{namespace}'", "sourceIdentity: '{namespace}'", "tags: {ns: '{namespace}/{namespace}', plain: x}"),
 			verify: func(t *testing.T, p *plan.Plan) {
 				wantTags := []plan.Tag{{Key: "ns", Value: "shop/shop"}, {Key: "plain", Value: "x"}}
-				if got := p.AWS.Role; got.SessionName != "k8s-shop" || got.SourceIdentity != "shop" || !slices.Equal(got.Tags, wantTags) {
+				if got := p.AWS().Role; got.SessionName != "k8s-shop" || got.SourceIdentity != "shop" || !slices.Equal(got.Tags, wantTags) {
 					t.Errorf("got %+v", got)
 				}
 			},
@@ -29,7 +29,7 @@ func TestTheNamespaceIsFilledInOrTheRoleIsRefused(t *testing.T) {
 			name: "web identity", objects: list(fx.WebIdentity("shop", "w", "sessionName: '{namespace}'")),
 			target: fx.AWS("shop", "ServiceAccount/aws-workload"), source: "AWSServiceAccountIdentity/shop/aws-workload",
 			verify: func(t *testing.T, p *plan.Plan) {
-				if got := p.AWS.Role.SessionName; got != "shop" {
+				if got := p.AWS().Role.SessionName; got != "shop" {
 					t.Errorf("the session's name is %q", got)
 				}
 			},

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const roleSource = "AWSClusterRoleIdentity/r"
@@ -74,7 +74,7 @@ func TestEveryLinkOfAChainIsChecked(t *testing.T) {
 	}
 	lasts := func(seconds int32) func(*testing.T, *plan.Plan) {
 		return func(t *testing.T, p *plan.Plan) {
-			if got := p.AWS.Role.DurationSeconds; got != seconds {
+			if got := p.AWS().Role.DurationSeconds; got != seconds {
 				t.Errorf("the session lasts %d s, want %d", got, seconds)
 			}
 		}
@@ -176,7 +176,7 @@ func TestSTSsLimitsAreCheckedByField(t *testing.T) {
 		name: "a default session name is cut to fit", target: fx.AWS("a", "Role/"+long), source: "AWSClusterRoleIdentity/" + long,
 		objects: list(fx.Object("AWSClusterRoleIdentity", "name: "+long, "allowedNamespaces: {}", "roleARN: '"+fx.RoleARN("path/r")+"'", "externalID: 00123")),
 		verify: func(t *testing.T, p *plan.Plan) {
-			if role := p.AWS.Role; role.SessionName != ("credbroker-" + long)[:64] || role.ExternalID.Reveal() != "00123" {
+			if role := p.AWS().Role; role.SessionName != ("credbroker-" + long)[:64] || role.ExternalID.Reveal() != "00123" {
 				t.Errorf("got %q and the external ID %q", role.SessionName, role.ExternalID.Reveal())
 			}
 		},

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // assertionLifetime is the shortest that an API server issues. The JWT is used once.
@@ -64,9 +64,9 @@ func (rs *resolution) useSecret(o *object.Object, level brokerv1.Level) (*plan.P
 	if shared && rs.hasUsualScope() {
 		concurrencyKey = source.Name
 	}
-	p.Azure = source.Planned.Azure(plan.Azure{
-		Source: source.Name, ConcurrencyKey: concurrencyKey, Method: c.Method,
-		TenantID: tenant, ClientID: c.ClientID, Secret: c.Material, Federation: federation,
+	p.Credential = source.Planned.Azure(plan.Azure{
+		Common:   plan.Common{Source: source.Name, ConcurrencyKey: concurrencyKey, Method: c.Method, Federation: federation},
+		TenantID: tenant, ClientID: c.ClientID, Secret: c.Material,
 		Scope: rs.req.azure.scope, EnableCAE: rs.req.azure.enableCAE,
 	})
 	return p, nil

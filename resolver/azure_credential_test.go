@@ -13,10 +13,10 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const (
@@ -52,8 +52,8 @@ func TestATenantsSecretChoosesItsMethodOrIsRefused(t *testing.T) {
 		{name: "a secret comes first", objects: ids("AZURE_CLIENT_SECRET: PLANTED", "AZURE_CLIENT_CERTIFICATE: junk", "AUTH_MODE: podidentity"), method: bySecret},
 		{name: "unrelated keys", objects: ids("AZURE_LOCATION: westus", "notes: x", "AZURE_SYNC_PERIOD: 1h"), method: byWorkload},
 		{name: "whitespace and capitals", objects: edited(fx.GUID("a"), `" `+strings.ToUpper(fx.GUID("a"))+`\r\n"`), verify: func(t *testing.T, p *plan.Plan) {
-			if p.Azure.ClientID != fx.GUID("a") {
-				t.Errorf("the client ID is %q", p.Azure.ClientID)
+			if p.Azure().ClientID != fx.GUID("a") {
+				t.Errorf("the client ID is %q", p.Azure().ClientID)
 			}
 		}},
 		{name: "a missing key", objects: edited("AZURE_TENANT_ID", "notes"), reason: invalid, says: list("AZURE_TENANT_ID is missing", "objects.yaml:1")},
@@ -202,8 +202,8 @@ func TestOnlyListedTenantsCanBeAskedFor(t *testing.T) {
 	decide(t, list(fx.GrantAll(), fx.AzureSecret("a", fx.NamespaceSecret, "a", "AZURE_ADDITIONAL_TENANTS: contoso.example, "+other)), forDefaultCredential("Secret/a/aso-credential", []decision{
 		{name: "its own", options: in(fx.Tenant)},
 		{name: "listed", options: in(strings.ToUpper(other)), verify: func(t *testing.T, p *plan.Plan) {
-			if p.Azure.TenantID != other {
-				t.Errorf("the tenant is %s", p.Azure.TenantID)
+			if p.Azure().TenantID != other {
+				t.Errorf("the tenant is %s", p.Azure().TenantID)
 			}
 		}},
 		{name: "not listed", options: in(fx.GUID("third")), reason: brokerv1.ReasonInvalidRequest, says: list("AZURE_ADDITIONAL_TENANTS")},

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const (
@@ -120,7 +120,7 @@ func TestATenantCannotReachASharedIdentityByItsClientID(t *testing.T) {
 func TestNamespacesOnASharedIdentityShareItsTokenAndPayForTheirOwnSpellings(t *testing.T) {
 	otherSubscription := strings.Replace(fx.SharedReference("b", "x", "previews"), fx.Subscription("previews"), fx.Subscription("b"), 1)
 	r := newResolver(t, open(t, resolver.Kinds{}, sharedGrant, fx.SharedIdentity("previews", "{}"), reference, otherSubscription), resolver.Config{})
-	if a, b := resolve(t, r, fx.Azure("a", nil), nil), resolve(t, r, fx.Azure("b", fx.From("x")), nil); a.Azure.Key() != b.Azure.Key() {
+	if a, b := resolve(t, r, fx.Azure("a", nil), nil), resolve(t, r, fx.Azure("b", fx.From("x")), nil); a.Azure().Key() != b.Azure().Key() {
 		t.Error("two namespaces have a token each")
 	}
 	for scope, want := range map[string]string{

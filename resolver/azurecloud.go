@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // AzureCloud is a set of Azure endpoints that belong together. Get one from

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // tenants each have a grant, an Azure Secret, and a role behind one jump role.
@@ -47,10 +47,10 @@ func (ts tenants) request(b *testing.B, cloud string, tenant int) plan.Key {
 	if err != nil {
 		b.Fatal(err)
 	}
-	if p.Azure != nil {
-		return p.Azure.Key()
+	if p.Azure() != nil {
+		return p.Azure().Key()
 	}
-	return p.AWS.Key()
+	return p.AWS().Key()
 }
 
 // cpuTime is this process's, which depends less on other programs than the clock does.

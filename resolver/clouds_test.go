@@ -6,18 +6,18 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 func TestAScopeIsSentAsWrittenAndGrantedInAnyCase(t *testing.T) {
 	const secret, arm = "Secret/a/aso-credential", "https://management.core.windows.net//.default"
 	sends := func(want string) func(*testing.T, *plan.Plan) {
 		return func(t *testing.T, p *plan.Plan) {
-			if p.Azure.Scope != want {
-				t.Errorf("the scope is %s, want %s", p.Azure.Scope, want)
+			if p.Azure().Scope != want {
+				t.Errorf("the scope is %s, want %s", p.Azure().Scope, want)
 			}
 		}
 	}
@@ -74,7 +74,7 @@ func TestStaticKeysCanNameTheirPartition(t *testing.T) {
 	}
 	has := func(want string) func(*testing.T, *plan.Plan) {
 		return func(t *testing.T, p *plan.Plan) {
-			if got := p.AWS.Keys.Partition; got != want {
+			if got := p.AWS().Keys.Partition; got != want {
 				t.Errorf("the keys are in partition %q, want %q", got, want)
 			}
 		}

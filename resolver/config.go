@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // DefaultBrokerNamespace is where the broker runs unless told otherwise.

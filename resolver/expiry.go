@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/internal/credstatus"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // warnOfExpiry warns if the Secret o has a certificate that has expired, or soon will. It

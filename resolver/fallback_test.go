@@ -11,8 +11,8 @@ import (
 	"github.com/credbroker/credbroker/internal/refusal"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/catalog"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Every broader credential is there, works and is granted, so that a fallback would

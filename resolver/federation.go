@@ -3,8 +3,8 @@ package resolver
 import (
 	"strings"
 
-	"github.com/credbroker/credbroker/internal/plan"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // checkServiceAccount guards the broker's right to request tokens, for both

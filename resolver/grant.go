@@ -7,7 +7,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // extraPermissions is the union of allowGlobal, allowIdentities and allowSources over the grants

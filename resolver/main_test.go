@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/folder"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // decision is a row of a table: objects, a request, and the expected result.

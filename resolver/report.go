@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Report is what a set of objects amounts to. It holds nothing secret.
@@ -181,10 +181,10 @@ func (rp *reporter) addNamespace(t *tenant) {
 	switch p, err := choose(Request{namespace: t.name, isAzure: true}); {
 	case err != nil:
 		entry.AzureRefusal = refusal.From(err).Reason
-	case rp.unreadable[p.Azure.Source] != nil:
-		entry.Azure, entry.AzureMethod = p.Azure.Source, "unreadable"
+	case rp.unreadable[p.Azure().Source] != nil:
+		entry.Azure, entry.AzureMethod = p.Azure().Source, "unreadable"
 	default:
-		entry.Azure, entry.AzureMethod = p.Azure.Source, methodName(p.Azure.Method)
+		entry.Azure, entry.AzureMethod = p.Azure().Source, methodName(p.Azure().Method)
 	}
 	for _, o := range t.identities {
 		if _, err := choose(Request{namespace: t.name, aws: awsRequest{identity: o.Key}}); err != nil {

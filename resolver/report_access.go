@@ -9,7 +9,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Access is one thing that one caller can get for one namespace.
@@ -162,9 +162,9 @@ func (s *accessSearch) tryAzure(r *Resolver, who Access, req azureRequest) {
 	if err != nil {
 		return
 	}
-	who.Source, who.Scope = p.Azure.Source, req.scope
-	for _, tenantID := range append([]string{p.Azure.TenantID}, p.AdditionalTenants...) {
-		who.Identity = s.describeAzure(who.Source, tenantID, p.SubscriptionID, p.Azure.ClientID)
+	who.Source, who.Scope = p.Azure().Source, req.scope
+	for _, tenantID := range append([]string{p.Azure().TenantID}, p.AdditionalTenants...) {
+		who.Identity = s.describeAzure(who.Source, tenantID, p.SubscriptionID, p.Azure().ClientID)
 		if p.Shared && p.LastCredential != "" {
 			who.Identity += ", named by Secret " + p.LastCredential
 		}
@@ -178,13 +178,13 @@ func (s *accessSearch) tryAWS(r *Resolver, who Access, identity *object.Object) 
 		return
 	}
 	if r.accessMethod.stsEndpoint {
-		if _, err := r.SelectRole(s.resolution.ctx, who.Caller, who.Namespace, p.AWS.Role.ARN.Text); err != nil {
+		if _, err := r.SelectRole(s.resolution.ctx, who.Caller, who.Namespace, p.AWS().Role.ARN.Text); err != nil {
 			if failure := refusal.From(err); failure.Reason == brokerv1.ReasonCredentialInvalid {
 				s.ambiguous = append(s.ambiguous, failure)
 			}
 			return
 		}
 	}
-	who.Source, who.Identity = identity.Name, s.describeAWS(p.AWS)
+	who.Source, who.Identity = identity.Name, s.describeAWS(p.AWS())
 	s.found = append(s.found, who)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/internal/plan"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // A diff compares these descriptions, so each must include everything that affects a token's permissions.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Diff returns the access that r gives and old does not, and the reverse. An identity that changes

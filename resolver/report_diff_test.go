@@ -11,10 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const (
@@ -109,7 +109,7 @@ func tokensFrom(t *testing.T, r *resolver.Resolver, namespaces ...string) map[gr
 				for _, req := range requests {
 					p, err := way.Resolve(t.Context(), caller, &req)
 					if err == nil && via == "sts-endpoint" {
-						_, err = r.SelectRole(t.Context(), caller, namespace, p.AWS.Role.ARN.Text)
+						_, err = r.SelectRole(t.Context(), caller, namespace, p.AWS().Role.ARN.Text)
 					}
 					if err == nil {
 						tokens[tokenOf(p, grantedToken{caller: caller, via: via, namespace: namespace})] = true
@@ -124,14 +124,14 @@ func tokensFrom(t *testing.T, r *resolver.Resolver, namespaces ...string) map[gr
 func tokenOf(p *plan.Plan, token grantedToken) grantedToken {
 	token.source = p.Identity().GetSource()
 	switch {
-	case p.Azure != nil:
-		token.principal, token.scope = p.Azure.ClientID, p.Azure.Scope
-		token.details = fmt.Sprint(p.Azure.TenantID, p.SubscriptionID, p.LastCredential)
-	case p.AWS.Keys != nil:
-		token.details = p.AWS.Keys.AccessKeyID
-	case p.AWS.Role != nil:
-		token.principal = p.AWS.Role.ARN.Text
-		for link := p.AWS; link != nil; link = link.Parent {
+	case p.Azure() != nil:
+		token.principal, token.scope = p.Azure().ClientID, p.Azure().Scope
+		token.details = fmt.Sprint(p.Azure().TenantID, p.SubscriptionID, p.LastCredential)
+	case p.AWS().Keys != nil:
+		token.details = p.AWS().Keys.AccessKeyID
+	case p.AWS().Role != nil:
+		token.principal = p.AWS().Role.ARN.Text
+		for link := p.AWS(); link != nil; link = link.Parent {
 			token.details += link.Source
 			if role := link.Role; role != nil {
 				token.details += fmt.Sprint(role.ARN, role.InlinePolicy, role.PolicyARNs, role.Tags, role.SessionName, role.SourceIdentity)

@@ -3,7 +3,7 @@ package resolver
 import (
 	"context"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // inventory is every object of one view, grouped by namespace. The grouping keeps a report's cost

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // An object's offers are the Access rows that it gives to any namespace that it applies to. A rule

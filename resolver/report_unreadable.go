@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credbroker/credbroker/resolver/internal/catalog"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // replaceUnreadableSecrets puts a valid placeholder in place of each unreadable Secret that a

@@ -6,7 +6,7 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Status says whether a grant or an identity is valid and usable.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/internal/statusview"
-	"github.com/credbroker/credbroker/resolver/internal/catalog"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // maxCertificateWait is how long one list waits for certificates, in all.

@@ -71,11 +71,11 @@ func (s *Server) auditRecord(c *call) audit.Record {
 		RPC: c.rpc, Caller: c.caller.name, Peer: c.caller.address, Pod: c.caller.pod, Serial: c.caller.serial,
 		Namespace: audit.Truncate(c.target.GetNamespace(), 64), Object: audit.Truncate(c.target.GetObject(), 512),
 	}
-	if p := c.plan; p != nil && p.Azure != nil {
-		r.Source, r.SourceVersion = p.Azure.Source, p.SourceVersion
-		r.SubscriptionID, r.TenantID, r.ClientID, r.Scope = p.SubscriptionID, p.Azure.TenantID, p.Azure.ClientID, p.Azure.Scope
+	if p := c.plan; p != nil && p.Azure() != nil {
+		r.Source, r.SourceVersion = p.Azure().Source, p.SourceVersion
+		r.SubscriptionID, r.TenantID, r.ClientID, r.Scope = p.SubscriptionID, p.Azure().TenantID, p.Azure().ClientID, p.Azure().Scope
 	} else if p != nil {
-		r.Source, r.SourceVersion = p.AWS.Source, p.SourceVersion
+		r.Source, r.SourceVersion = p.AWS().Source, p.SourceVersion
 	}
 	if t := c.token; t.Token != nil {
 		r.AccountID, r.ARN = t.AccountID, t.ARN

@@ -3,7 +3,7 @@ package server
 import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/connlimit"
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
 )
 
@@ -24,8 +24,8 @@ type limits struct {
 	unfinishedStreams                   *quota
 	connections                         *connlimit.Pool
 
-	refusalLines    *ratelimit.Keyed[limitKey]
-	allRefusalLines *ratelimit.Keyed[string]
+	refusalLines    *limit.Rate[limitKey]
+	allRefusalLines *limit.Rate[string]
 }
 
 func newLimits(l Limits, m *metrics) *limits {
@@ -40,8 +40,8 @@ func newLimits(l Limits, m *metrics) *limits {
 		streams:            newQuota(l.Streams, 2*l.Streams, "streams open: close some, or raise the broker's --caller-streams"),
 		callMemory:         newQuota(maxCallMemory, maxCallMemory*3/2, "bytes in calls in progress: make fewer at once"),
 		unfinishedStreams:  newQuota(unfinished, 2*unfinished, "calls whose replies it has not taken"),
-		refusalLines:       ratelimit.New[limitKey](10, 1000),
-		allRefusalLines:    ratelimit.New[string](20, 2500),
+		refusalLines:       limit.NewRate[limitKey](10, 1000),
+		allRefusalLines:    limit.NewRate[string](20, 2500),
 	}
 }
 
@@ -64,7 +64,7 @@ func (l *limits) allowRefusalLine(key limitKey) bool {
 
 // rateLimiter refuses what exceeds a rate. A nil *rateLimiter allows everything.
 type rateLimiter struct {
-	buckets    *ratelimit.Keyed[limitKey]
+	buckets    *limit.Rate[limitKey]
 	what, flag string
 }
 
@@ -72,7 +72,7 @@ func newRateLimiter(perSecond, burstSeconds float64, what, flag string) *rateLim
 	if perSecond == 0 {
 		return nil
 	}
-	return &rateLimiter{ratelimit.New[limitKey](perSecond, perSecond*burstSeconds), what, flag}
+	return &rateLimiter{limit.NewRate[limitKey](perSecond, perSecond*burstSeconds), what, flag}
 }
 
 func (r *rateLimiter) allow(key limitKey) error {

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 )
 
@@ -50,10 +50,10 @@ func (o *origin) planFor(ctx context.Context, key plan.Key) (*plan.Plan, error) 
 		return nil, cache.ErrSuperseded
 	}
 	for keyOf(p) != key {
-		if p.AWS == nil || p.AWS.Parent == nil {
+		if p.AWS() == nil || p.AWS().Parent == nil {
 			return nil, cache.ErrSuperseded
 		}
-		p = &plan.Plan{AWS: p.AWS.Parent}
+		p = &plan.Plan{Credential: p.AWS().Parent}
 	}
 	return p, nil
 }

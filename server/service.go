@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/stswire"
 )
 
@@ -44,7 +44,7 @@ func (s *service) GetClientConfig(ctx context.Context, req *brokerv1.GetClientCo
 		return nil, err
 	}
 	reply := &brokerv1.GetClientConfigResponse{Identity: c.identity()}
-	if c.plan.Azure != nil {
+	if c.plan.Azure() != nil {
 		cloud := s.resolver.Config().AzureCloud
 		reply.Cloud = &brokerv1.GetClientConfigResponse_Azure{Azure: &brokerv1.AzureConfig{
 			Cloud: cloud.Name(), AuthorityHost: cloud.AuthorityHost(), ArmEndpoint: cloud.ARMEndpoint(), ArmAudience: cloud.ARMAudience(),
@@ -53,7 +53,7 @@ func (s *service) GetClientConfig(ctx context.Context, req *brokerv1.GetClientCo
 		return reply, nil
 	}
 	ownRegion := s.options.AWS.Region
-	partition := cmp.Or(c.plan.AWS.Partition(), plan.PartitionOf(ownRegion))
+	partition := cmp.Or(c.plan.AWS().Partition(), plan.PartitionOf(ownRegion))
 	reply.Cloud = &brokerv1.GetClientConfigResponse_Aws{Aws: &brokerv1.AWSConfig{
 		Partition: partition, Region: cmp.Or(c.target.GetAws().GetRegion(), plan.RegionIn(partition, ownRegion)),
 	}}
@@ -79,7 +79,7 @@ func (s *service) Explain(ctx context.Context, in *brokerv1.ExplainRequest) (*br
 		}
 	} else {
 		reply.Result = &brokerv1.ExplainResponse_Identity{Identity: p.Identity()}
-		reply.Federation = s.tokens.describe(ctx, p.Federation())
+		reply.Federation = s.tokens.describe(ctx, p.Base().Federation)
 	}
 	s.metrics.countSuccess(rpcExplain)
 	return reply, nil
@@ -115,7 +115,7 @@ func (c *call) wireToken() *brokerv1.Token {
 	if !t.ExpiresAt.IsZero() {
 		out.ExpiresAt = timestamppb.New(t.ExpiresAt)
 	}
-	if c.plan.Azure != nil {
+	if c.plan.Azure() != nil {
 		out.Cloud = &brokerv1.Token_Azure{Azure: &brokerv1.AzureToken{AccessToken: t.AccessToken.Reveal()}}
 	} else {
 		out.Cloud = &brokerv1.Token_Aws{Aws: &brokerv1.AWSToken{

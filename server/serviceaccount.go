@@ -13,7 +13,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/connlimit"
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/server/internal/tokenreview"
 )
@@ -39,7 +39,7 @@ type ServiceAccountAuth struct {
 type serviceAccounts struct {
 	listener, trustDomain string
 	tokens                *tokenreview.Authenticator
-	quickRefusals         *ratelimit.Keyed[string]
+	quickRefusals         *limit.Rate[string]
 	metrics               *metrics
 }
 
@@ -47,7 +47,7 @@ type serviceAccounts struct {
 func (s *Server) newServiceAccounts(listener string, auth ServiceAccountAuth, config tokenreview.Config, checkGrant func(ctx context.Context, caller, namespace string) error) (*serviceAccounts, error) {
 	a := &serviceAccounts{
 		listener: listener, trustDomain: cmp.Or(auth.TrustDomain, "cluster.local"),
-		quickRefusals: ratelimit.New[string](20, 200), metrics: s.metrics,
+		quickRefusals: limit.NewRate[string](20, 200), metrics: s.metrics,
 	}
 	if auth.TLS == nil || auth.Review == nil || auth.Audience == "" {
 		return nil, errors.New("a listener for ServiceAccounts needs TLS, Review and Audience")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/credstatus"
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/server/internal/usage"
@@ -36,14 +36,14 @@ type statusService struct {
 	brokerv1.UnimplementedStatusServiceServer
 	server        *Server
 	replica       string
-	pages, probes *ratelimit.Keyed[string]
+	pages, probes *limit.Rate[string]
 }
 
 func newStatusService(s *Server) *statusService {
 	host, _ := os.Hostname() // The instance is unique without it.
 	return &statusService{
 		server: s, replica: host + "/" + strings.TrimSuffix(s.instance, "-"),
-		pages: ratelimit.New[string](2, 100), probes: ratelimit.New[string](1, 30),
+		pages: limit.NewRate[string](2, 100), probes: limit.NewRate[string](1, 30),
 	}
 }
 
@@ -120,11 +120,11 @@ func (s *statusService) ProbeCredential(ctx context.Context, req *brokerv1.Probe
 	}, nil
 }
 
-func allowStatusCall(limit *ratelimit.Keyed[string], c *caller, what string) error {
-	if limit.Allow(c.name) {
+func allowStatusCall(rate *limit.Rate[string], c *caller, what string) error {
+	if rate.Allow(c.name) {
 		return nil
 	}
-	return refusal.New(brokerv1.ReasonRateLimited, "", "%s has asked for too many %s: slow down", c.name, what).After(limit.RetryAfter())
+	return refusal.New(brokerv1.ReasonRateLimited, "", "%s has asked for too many %s: slow down", c.name, what).After(rate.RetryAfter())
 }
 
 // Credentials returns the status of every credential, as ListCredentials would give it to a

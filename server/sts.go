@@ -13,9 +13,9 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/lease"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/stswire"
 	"github.com/credbroker/credbroker/server/internal/tokenreview"
@@ -102,7 +102,7 @@ func (e *stsEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	session := stswire.Session{
 		AccessKeyID: c.token.AccessKeyID, SecretAccessKey: c.token.SecretAccessKey.Reveal(), SessionToken: c.token.SessionToken.Reveal(),
 		Expiration: lease.AWS(earlier(c.token.ExpiresAt, time.Now().Add(request.Duration))),
-		ARN:        stswire.SessionARN(c.plan.AWS.Role), RequestID: requestID,
+		ARN:        stswire.SessionARN(c.plan.AWS().Role), RequestID: requestID,
 	}
 	session.Write(w)
 }
@@ -122,7 +122,7 @@ func (e *stsEndpoint) assumeRole(ctx context.Context, c *call, arn plan.RoleARN)
 	if err := e.server.resolveToken(ctx, c, e.resolver); err != nil {
 		return err
 	}
-	if c.plan.AWS.Role.ARN.Text != arn.Text {
+	if c.plan.AWS().Role.ARN.Text != arn.Text {
 		c.token = cache.Result{}
 		return refusal.New(brokerv1.ReasonNotSynced, "", "the role's identity changed during the request: try again")
 	}

@@ -11,11 +11,11 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/tokenfile"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/aws"
 	"github.com/credbroker/credbroker/server/internal/azure"
 	"github.com/credbroker/credbroker/server/internal/cache"
@@ -97,17 +97,17 @@ func (t *tokens) get(ctx context.Context, p *plan.Plan, origin *origin, fresh ca
 }
 
 func keyOf(p *plan.Plan) plan.Key {
-	if p.Azure != nil {
-		return p.Azure.Key()
+	if p.Azure() != nil {
+		return p.Azure().Key()
 	}
-	return p.AWS.Key()
+	return p.AWS().Key()
 }
 
 func concurrencyKeyOf(p *plan.Plan) string {
-	if p.Azure != nil {
-		return p.Azure.ConcurrencyKey
+	if p.Azure() != nil {
+		return p.Azure().ConcurrencyKey
 	}
-	return p.AWS.ConcurrencyKey
+	return p.AWS().ConcurrencyKey
 }
 
 // fetch gets a new token from a cloud. It fails with cache.ErrSuperseded if origin no longer resolves to p.
@@ -126,11 +126,11 @@ func (t *tokens) fetch(ctx context.Context, p *plan.Plan, origin *origin, attemp
 }
 
 func (t *tokens) mint(ctx context.Context, p *plan.Plan, origin *origin, attempt cache.Attempt) (*cache.Token, error) {
-	if p.Azure != nil {
-		return t.azure.Mint(ctx, p.Azure, attempt.Claims)
+	if p.Azure() != nil {
+		return t.azure.Mint(ctx, p.Azure(), attempt.Claims)
 	}
-	return t.aws.Mint(ctx, p.AWS, attempt, func(ctx context.Context, link *plan.AWS, fresh cache.Freshness) (*cache.Token, error) {
-		result, err := t.get(ctx, &plan.Plan{AWS: link}, origin, fresh, nil)
+	return t.aws.Mint(ctx, p.AWS(), attempt, func(ctx context.Context, link *plan.AWS, fresh cache.Freshness) (*cache.Token, error) {
+		result, err := t.get(ctx, &plan.Plan{Credential: link}, origin, fresh, nil)
 		return result.Token, err
 	})
 }
@@ -149,7 +149,7 @@ func (t *tokens) recordFetch(p *plan.Plan, origin *origin, attempt cache.Attempt
 	log.Warn("token not fetched", "reason", failure.Reason, "message", failure.Message, "cause", failure.Cause)
 	if attempt.Background {
 		cloud := cloudAWS
-		if p.Azure != nil {
+		if p.Azure() != nil {
 			cloud = cloudAzure
 		}
 		t.metrics.refreshFailures.WithLabelValues(cloud).Inc()

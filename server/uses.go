@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/usage"
 )
@@ -65,7 +65,7 @@ func (u uses) recordFetch(p *plan.Plan, namespace string, attempt cache.Attempt,
 		return
 	}
 	u.Touch(namespace, sourceOf(p), now).RecordSuccess(usage.Token{Audience: audienceOf(p), FetchedAt: now, ExpiresAt: token.ExpiresAt}, now)
-	for link := p.AWS; link != nil && link.Parent != nil; link = link.Parent {
+	for link := p.AWS(); link != nil && link.Parent != nil; link = link.Parent {
 		u.Touch(namespace, link.Parent.Source, now).RecordSuccess(usage.Token{}, now)
 	}
 }
@@ -77,21 +77,21 @@ func isCredentialsFailure(err error) bool {
 }
 
 func sourceOf(p *plan.Plan) string {
-	if p.Azure != nil {
-		return p.Azure.Source
+	if p.Azure() != nil {
+		return p.Azure().Source
 	}
-	return p.AWS.Source
+	return p.AWS().Source
 }
 
 // audienceOf omits the credential's own Entra tenant. Otherwise a failure would stay on record
 // after a wrong tenant ID was corrected.
 func audienceOf(p *plan.Plan) (audience usage.Audience) {
-	if p.Azure == nil {
+	if p.Azure() == nil {
 		return audience
 	}
-	if slices.Contains(p.AdditionalTenants, p.Azure.TenantID) {
-		audience.Tenant = p.Azure.TenantID
+	if slices.Contains(p.AdditionalTenants, p.Azure().TenantID) {
+		audience.Tenant = p.Azure().TenantID
 	}
-	audience.Scope = p.Azure.Scope
+	audience.Scope = p.Azure().Scope
 	return audience
 }

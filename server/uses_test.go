@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 )
 
@@ -21,7 +21,7 @@ func BenchmarkRecordRequest(b *testing.B) {
 				namespace := fmt.Sprint("tenant-", i)
 				calls[i] = call{
 					rpc: rpcGetToken, caller: controller, target: fixture.Azure(namespace, nil),
-					plan: &plan.Plan{Azure: &plan.Azure{Source: "Secret/" + namespace + "/aso-credential"}},
+					plan: &plan.Plan{Credential: &plan.Azure{Common: plan.Common{Source: "Secret/" + namespace + "/aso-credential"}}},
 				}
 				u.recordRequest(b.Context(), &calls[i], token, nil)
 			}

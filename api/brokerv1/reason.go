@@ -31,6 +31,7 @@ const (
 	ReasonCredentialDisabled   Reason = "CREDENTIAL_DISABLED"
 	ReasonSubscriptionMismatch Reason = "SUBSCRIPTION_MISMATCH"
 	ReasonAccountMismatch      Reason = "ACCOUNT_MISMATCH"
+	ReasonIdentityChanged      Reason = "IDENTITY_CHANGED"
 	ReasonCloudRefused         Reason = "CLOUD_REFUSED"
 	ReasonCloudUnavailable     Reason = "CLOUD_UNAVAILABLE"
 	ReasonNotSynced            Reason = "NOT_SYNCED"
@@ -54,6 +55,7 @@ var reasonCodes = map[Reason]codes.Code{
 	ReasonCredentialDisabled:   codes.FailedPrecondition,
 	ReasonSubscriptionMismatch: codes.FailedPrecondition,
 	ReasonAccountMismatch:      codes.FailedPrecondition,
+	ReasonIdentityChanged:      codes.FailedPrecondition,
 	ReasonCloudRefused:         codes.FailedPrecondition,
 	ReasonCloudUnavailable:     codes.Unavailable,
 	ReasonNotSynced:            codes.Unavailable,

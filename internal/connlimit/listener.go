@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 // A TLS handshake takes about half a millisecond of CPU, so one address gets a tenth of a core.
@@ -18,13 +18,13 @@ const (
 // Listen returns a listener whose connections are of type *Conn. Each starts in pool, owned by
 // the host that it comes from. A host that connects too often is made to wait.
 func Listen(l net.Listener, pool *Pool) net.Listener {
-	return &listener{l, pool, ratelimit.New[string](connectionsPerSecond, connectionBurst)}
+	return &listener{l, pool, limit.NewRate[string](connectionsPerSecond, connectionBurst)}
 }
 
 type listener struct {
 	net.Listener
 	pool *Pool
-	rate *ratelimit.Keyed[string]
+	rate *limit.Rate[string]
 }
 
 func (l *listener) Accept() (net.Conn, error) {

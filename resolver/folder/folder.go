@@ -19,8 +19,8 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/catalog"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Options configure a Reader. The zero value is fine.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const (
@@ -57,7 +57,7 @@ func (r running) expect(want string, d time.Duration) {
 		if p, err := resolve(r.t, r.Reader, fx.Azure("a", nil)); err != nil {
 			got = string(refusal.From(err).Reason)
 		} else {
-			got = p.Azure.Source
+			got = p.Azure().Source
 		}
 		if got != want {
 			r.t.Fatalf("got %s, want %s", got, want)

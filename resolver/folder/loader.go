@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // maxFileSize holds some 30,000 usual objects.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Polling sees every way that a folder changes, also on network mounts and behind

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 func parseSecret(meta *metav1.ObjectMeta, m manifest) *object.Object {

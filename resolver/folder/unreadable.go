@@ -10,8 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // secretSourceKinds are the kinds from which a controller makes a Secret.

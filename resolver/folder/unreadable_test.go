@@ -61,7 +61,7 @@ func TestTheSecretItselfWinsOverAnUnreadableOne(t *testing.T) {
 	for name, manifest := range unreadableForms {
 		for _, file := range []string{"before.yaml", "then.yaml"} {
 			r := openWithGlobal(t, map[string]string{file: manifest, "own.yaml": fx.AzureSecret("a", fx.NamespaceSecret, "a")})
-			if p, err := resolve(t, r, fx.Azure("a", nil)); err != nil || p.Azure.Source != own {
+			if p, err := resolve(t, r, fx.Azure("a", nil)); err != nil || p.Azure().Source != own {
 				t.Errorf("with %s in %s, got %v", name, file, err)
 			}
 		}

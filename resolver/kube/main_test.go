@@ -16,8 +16,8 @@ import (
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/kube"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 func TestMain(m *testing.M) { kubetest.Main(m) }

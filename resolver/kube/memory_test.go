@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/kube"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 var secretCount = flag.Int("secrets", 500, "how many unrelated Secrets of 50 KB to measure memory with")

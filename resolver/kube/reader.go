@@ -20,10 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/catalog"
-	"github.com/credbroker/credbroker/resolver/internal/keyed"
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Options configure a Reader.
@@ -69,7 +69,7 @@ type Reader struct {
 	catalog  catalog.Catalog
 	watchers catalog.Watchers
 	issuer   atomic.Pointer[issuer]
-	reads    *keyed.Semaphore // of single objects, by namespace
+	reads    *limit.Semaphore // of single objects, by namespace
 	// discarded counts the bytes of Secrets since memory was last released.
 	discarded atomic.Int64
 
@@ -95,7 +95,7 @@ func New(config *rest.Config, opts Options) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{opts: opts, api: api, kinds: map[string]*kind{}, served: map[string]bool{}, allTried: make(chan struct{})}
-	r.reads = keyed.NewSemaphore(readsPerNamespace)
+	r.reads = limit.NewSemaphore(readsPerNamespace)
 	for _, namespace := range opts.Namespaces {
 		r.served[namespace] = true
 	}

@@ -15,12 +15,12 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/kube"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 func TestNewNamesTheFlagOfABadOption(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/kube"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 func TestARevocationAfterARestoreOfEtcdIsSeen(t *testing.T) {

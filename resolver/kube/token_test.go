@@ -9,11 +9,11 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
-	"github.com/credbroker/credbroker/resolver/internal/object"
 	"github.com/credbroker/credbroker/resolver/kube"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 func TestServiceAccountTokens(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // StaticKeysAccount is the account of the static keys in the manifests.

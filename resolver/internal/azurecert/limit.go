@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/ratelimit"
-	"github.com/credbroker/credbroker/resolver/internal/keyed"
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 // maxDecodingTime includes the wait for a turn.
@@ -23,9 +22,9 @@ var (
 )
 
 var (
-	decoding = keyed.NewSemaphore(1)
+	decoding = limit.NewSemaphore(1)
 	// milliseconds gives each key a quarter of a CPU, after its first ten seconds.
-	milliseconds = ratelimit.New[string](250, 10_000)
+	milliseconds = limit.NewRate[string](250, 10_000)
 )
 
 // decodeWithinLimits runs decode when it is key's turn, and gives up after maxDecodingTime or when

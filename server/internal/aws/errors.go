@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/outbound"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/outbound"
 )

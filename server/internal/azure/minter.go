@@ -14,8 +14,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/outbound"
 )

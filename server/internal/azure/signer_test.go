@@ -7,18 +7,18 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/outbound"
 )
 
 func certificateCredential() *plan.Azure {
 	cert, key := fx.ClientCertificatePEM()
 	return &plan.Azure{
-		ConcurrencyKey: "a", Method: brokerv1.Method_METHOD_CLIENT_CERTIFICATE,
+		Common:   plan.Common{ConcurrencyKey: "a", Method: brokerv1.Method_METHOD_CLIENT_CERTIFICATE},
 		TenantID: fx.Tenant, ClientID: fx.GUID("a"), Secret: secret.New(cert + key), Scope: "api://a/.default",
 	}
 }

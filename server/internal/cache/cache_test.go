@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 var (
@@ -353,7 +353,7 @@ func TestRateLimitedRequestsEvictNothing(t *testing.T) {
 func BenchmarkHit(b *testing.B) {
 	c := New(10)
 	defer c.Close()
-	credential := plan.Azure{Source: "Secret/team-a/aso-credential", Secret: secret.New("s"), Scope: "https://management.core.windows.net//.default"}
+	credential := plan.Azure{Common: plan.Common{Source: "Secret/team-a/aso-credential"}, Secret: secret.New("s"), Scope: "https://management.core.windows.net//.default"}
 	req := Request{Fetch: func(context.Context, Attempt) (*Token, error) { return &Token{AccessToken: secret.New("t")}, nil }}
 	req.Key = credential.Key()
 	testenv.Must(c.Get(b.Context(), req))

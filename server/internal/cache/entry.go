@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // entry is all that is known about one key. Cache.mu guards it.

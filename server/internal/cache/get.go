@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Peek returns the cached token if Get would return it without starting a fetch. Peek does not

@@ -10,15 +10,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // request is for one of an owner's keys, whose fetch gives a token of size bytes, or
 // fails if that is 0.
 func request(owner string, n, size int) Request {
-	credential := plan.Azure{Source: owner, Scope: fmt.Sprint(n)}
+	credential := plan.Azure{Common: plan.Common{Source: owner}, Scope: fmt.Sprint(n)}
 	return Request{Key: credential.Key(), Owner: owner, Fetch: func(context.Context, Attempt) (*Token, error) {
 		if size == 0 {
 			return nil, outage

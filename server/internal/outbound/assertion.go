@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/tokenfile"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Assertions returns a new JWT for a federation, or a refusal. It may wait for key's

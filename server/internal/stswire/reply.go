@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Session is the reply to a Request.

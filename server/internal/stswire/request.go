@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credbroker/credbroker/internal/plan"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Action is the only action that is served.

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
 )
 
@@ -42,9 +42,9 @@ const (
 // to the ServiceAccount.
 type reviewer struct {
 	Config
-	accepted       *ratelimit.Keyed[ServiceAccount]
-	rejected       *ratelimit.Keyed[sender]
-	rejectedByHost *ratelimit.Keyed[string]
+	accepted       *limit.Rate[ServiceAccount]
+	rejected       *limit.Rate[sender]
+	rejectedByHost *limit.Rate[string]
 
 	slots     chan struct{}
 	hostSlots [1024]chan struct{} // by a hash of the host
@@ -62,9 +62,9 @@ type sender struct {
 func newReviewer(config Config) *reviewer {
 	r := &reviewer{
 		Config:         config,
-		accepted:       ratelimit.New[ServiceAccount](10, 5000),
-		rejected:       ratelimit.New[sender](1, 20),
-		rejectedByHost: ratelimit.New[string](10, 200),
+		accepted:       limit.NewRate[ServiceAccount](10, 5000),
+		rejected:       limit.NewRate[sender](1, 20),
+		rejectedByHost: limit.NewRate[string](10, 200),
 		slots:          make(chan struct{}, reviewsInAll),
 		seed:           maphash.MakeSeed(),
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/credstatus"
-	"github.com/credbroker/credbroker/internal/ratelimit"
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 // The reasons of the Events.
@@ -68,11 +68,11 @@ func (p problem) isDueAgain(c *brokerv1.CredentialStatus) bool {
 // limits hold back is found again by a later pass, so the last Event is never out of date for long.
 type tracker struct {
 	reported map[string]problem // by source
-	limit    *ratelimit.Keyed[string]
+	limit    *limit.Rate[string]
 }
 
 func newTracker() *tracker {
-	return &tracker{reported: map[string]problem{}, limit: ratelimit.New[string](1.0/60, eventBurst)}
+	return &tracker{reported: map[string]problem{}, limit: limit.NewRate[string](1.0/60, eventBurst)}
 }
 
 // change is a credential's new problem or, if that is zero, its recovery.

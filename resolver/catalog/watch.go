@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Watchers wakes each Watch whose last decision read an object that has changed, and

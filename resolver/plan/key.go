@@ -38,6 +38,10 @@ func (in keyInput) texts(list []string) keyInput {
 	return in
 }
 
+func (in keyInput) common(c *Common) keyInput {
+	return in.text(c.Source).number(int64(c.Life)).number(int64(c.Method)).federation(c.Federation)
+}
+
 func (in keyInput) federation(f *Federation) keyInput {
 	in = in.flag(f != nil)
 	if f == nil {

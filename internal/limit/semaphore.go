@@ -1,5 +1,4 @@
-// Package keyed limits how much of something each namespace does at once.
-package keyed
+package limit
 
 import (
 	"context"
@@ -7,7 +6,7 @@ import (
 )
 
 // Semaphore has the same number of slots for each key, and serves a key's waiters in
-// order. It keeps nothing for a key that is not in use.
+// order.
 type Semaphore struct {
 	slots int
 
@@ -30,13 +29,29 @@ func (s *Semaphore) Acquire(ctx context.Context, key string) (release func(), er
 	e := s.join(key)
 	select {
 	case e.taken <- struct{}{}:
-		return func() {
-			<-e.taken
-			s.leave(key, e)
-		}, nil
+		return s.releaser(key, e), nil
 	case <-ctx.Done():
 		s.leave(key, e)
 		return nil, ctx.Err()
+	}
+}
+
+// TryAcquire is Acquire, but returns false if it would have to wait.
+func (s *Semaphore) TryAcquire(key string) (release func(), ok bool) {
+	e := s.join(key)
+	select {
+	case e.taken <- struct{}{}:
+		return s.releaser(key, e), true
+	default:
+		s.leave(key, e)
+		return nil, false
+	}
+}
+
+func (s *Semaphore) releaser(key string, e *entry) func() {
+	return func() {
+		<-e.taken
+		s.leave(key, e)
 	}
 }
 

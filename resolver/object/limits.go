@@ -1,6 +1,6 @@
 package object
 
-import "github.com/credbroker/credbroker/internal/plan"
+import "github.com/credbroker/credbroker/resolver/plan"
 
 // The limits on what a tenant can make the broker keep.
 const (

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Each key has two spellings in use. CAPA reads the first.

@@ -12,15 +12,54 @@ import (
 	"github.com/credbroker/credbroker/internal/refusal"
 )
 
+// Cloud names a cloud, as the metrics do.
+type Cloud string
+
+// The clouds.
+const (
+	CloudAzure Cloud = "azure"
+	CloudAWS   Cloud = "aws"
+)
+
+// Credential is everything that a minter needs to get one token.
+type Credential interface {
+	Cloud() Cloud
+	// Key identifies the token that the credential yields.
+	Key() Key
+	// Base returns the fields that every credential has.
+	Base() *Common
+	// AssumedWith returns the credential whose token is needed to get this one's, or nil.
+	AssumedWith() Credential
+
+	describe(*brokerv1.Identity)
+}
+
+// Common is the part of a Credential that does not depend on its cloud.
+type Common struct {
+	// Source is the object that defines the credential.
+	Source string
+	// Life changes when an object behind the credential is replaced or stopped, so that no earlier
+	// token is served again.
+	Life uint64
+	// ConcurrencyKey names the limit on concurrent cloud calls that a fetch counts
+	// against: a namespace's, or the credential's own if several namespaces depend on it.
+	ConcurrencyKey string
+	Method         brokerv1.Method
+	// Federation is nil unless a Kubernetes token proves the credential.
+	Federation *Federation
+}
+
+// Base implements Credential.
+func (c *Common) Base() *Common { return c }
+
 // Plan is an allowed request: which credential to use, and how it was chosen.
 type Plan struct {
+	Credential
 	// SourceVersion is the version of the object that defines the credential.
 	SourceVersion string
 	Level         brokerv1.Level
-
-	// Exactly one of Azure and AWS is set.
-	Azure *Azure
-	AWS   *AWS
+	// NamespaceLife changes when the request's namespace is replaced or stopped.
+	NamespaceLife uint64
 
 	// For Azure.
 	SubscriptionID    string
@@ -33,28 +72,26 @@ type Plan struct {
 	RecordedAccount string
 }
 
-// Identity describes the plan's identity, as far as it is known without a cloud.
-func (p *Plan) Identity() *brokerv1.Identity {
-	if c := p.Azure; c != nil {
-		return &brokerv1.Identity{
-			Source: c.Source, Level: p.Level, Method: c.Method,
-			SubscriptionId: p.SubscriptionID, TenantId: c.TenantID, ClientId: c.ClientID,
-			LastCredential: p.LastCredential, Shared: p.Shared,
-		}
-	}
-	id := &brokerv1.Identity{Source: p.AWS.Source, Level: p.Level, Method: p.AWS.Method}
-	if role := p.AWS.Role; role != nil {
-		id.AccountId, id.Arn = role.ARN.Account, role.ARN.Text
-	}
-	return id
+// Azure returns the plan's credential if it is Azure's, and otherwise nil.
+func (p *Plan) Azure() *Azure {
+	c, _ := p.Credential.(*Azure)
+	return c
 }
 
-// Federation returns the plan's federation, or nil if it is not federated.
-func (p *Plan) Federation() *Federation {
-	if p.Azure != nil {
-		return p.Azure.Federation
+// AWS returns the plan's credential if it is AWS's, and otherwise nil.
+func (p *Plan) AWS() *AWS {
+	c, _ := p.Credential.(*AWS)
+	return c
+}
+
+// Identity describes the plan's identity, as far as it is known without a cloud.
+func (p *Plan) Identity() *brokerv1.Identity {
+	id := &brokerv1.Identity{
+		Source: p.Base().Source, Method: p.Base().Method, Level: p.Level,
+		SubscriptionId: p.SubscriptionID, LastCredential: p.LastCredential, Shared: p.Shared,
 	}
-	return p.AWS.Federation
+	p.describe(id)
+	return id
 }
 
 // CheckAccount refuses an account other than the recorded one. The resolver calls it
@@ -63,7 +100,7 @@ func (p *Plan) CheckAccount(account string) error {
 	if p.RecordedAccount == "" || p.RecordedAccount == account {
 		return nil
 	}
-	return refusal.New(brokerv1.ReasonAccountMismatch, p.AWS.Source,
+	return refusal.New(brokerv1.ReasonAccountMismatch, p.Base().Source,
 		"is in account %s, but the object was created in account %s: point it back at an identity in that account",
 		account, p.RecordedAccount)
 }

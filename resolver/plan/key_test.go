@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // The fields are found by reflection, so one that is added later fails this test
@@ -55,7 +55,7 @@ func TestAMemoReturnsItsLastCredentialOnlyIfNothingDiffers(t *testing.T) {
 
 func TestAnEditedCopyOfAMemosCredentialHasItsOwnKey(t *testing.T) {
 	var memo plan.Memo
-	azure, aws := memo.Azure(plan.Azure{Source: "a"}), memo.AWS(plan.AWS{Source: "a"})
+	azure, aws := memo.Azure(plan.Azure{}), memo.AWS(plan.AWS{})
 	azureCopy, awsCopy := *azure, *aws
 	azureCopy.Source, awsCopy.Source = "b", "b"
 	if azureCopy.Key() == azure.Key() || awsCopy.Key() == aws.Key() || memo.AWS(awsCopy).Key() != awsCopy.Key() {
@@ -88,7 +88,7 @@ func fill(t *testing.T, v reflect.Value, depth int) {
 		fill(t, v.Index(0), depth)
 	case v.Kind() == reflect.String:
 		v.SetString("x")
-	case !v.CanInt() && v.Kind() != reflect.Bool && v.Kind() != reflect.Pointer:
+	case !v.CanInt() && !v.CanUint() && v.Kind() != reflect.Bool && v.Kind() != reflect.Pointer:
 		t.Fatalf("teach this test to vary a %v", v.Type())
 	}
 }
@@ -120,7 +120,7 @@ func vary(v reflect.Value, path string, check func(field string, isConcurrencyKe
 		try("y", strings.HasSuffix(path, ".ConcurrencyKey"))
 	case v.Kind() == reflect.Bool:
 		try(true, false)
-	case v.CanInt():
+	case v.CanInt(), v.CanUint():
 		try(1, false)
 	}
 }

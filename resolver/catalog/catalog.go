@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/credbroker/credbroker/resolver/internal/object"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // View is the set of objects that one request reads. An error never means absence: a View that

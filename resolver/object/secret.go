@@ -7,9 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/text"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Secret is a Secret reduced to its key names and its credential keys' values.

@@ -1,6 +1,6 @@
 package catalog
 
-import "github.com/credbroker/credbroker/resolver/internal/object"
+import "github.com/credbroker/credbroker/resolver/object"
 
 // table maps keys to values, and stores each kind's name only once. The zero value is
 // empty and ready.

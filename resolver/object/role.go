@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // STS's limits. Checking them here names the field, and saves a call.

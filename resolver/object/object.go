@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/plan"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // The core kinds that the broker reads.

@@ -13,17 +13,13 @@ const MaxChainedSeconds = 3600
 
 // AWS is one link of a chain of identities.
 type AWS struct {
-	Source string
-	// ConcurrencyKey is as in Azure.
-	ConcurrencyKey string
-	Method         brokerv1.Method
+	Common
 
 	// Keys is set for static keys.
 	Keys *StaticKeys
 	// Role is set for a role, with either Parent or Federation.
-	Role       *Role
-	Parent     *AWS
-	Federation *Federation
+	Role   *Role
+	Parent *AWS
 
 	known knownKey[AWS]
 }
@@ -64,13 +60,30 @@ func (c *AWS) Partition() string {
 	return ""
 }
 
-// Key identifies the credentials that c yields.
+// Cloud implements Credential.
+func (c *AWS) Cloud() Cloud { return CloudAWS }
+
+// AssumedWith implements Credential.
+func (c *AWS) AssumedWith() Credential {
+	if c.Parent == nil {
+		return nil
+	}
+	return c.Parent
+}
+
+func (c *AWS) describe(id *brokerv1.Identity) {
+	if c.Role != nil {
+		id.AccountId, id.Arn = c.Role.ARN.Account, c.Role.ARN.Text
+	}
+}
+
+// Key implements Credential.
 func (c *AWS) Key() Key {
 	if c.known.of == c {
 		return c.known.key
 	}
 	var space [keySpace]byte
-	in := keyInput(space[:0]).text(c.Source).number(int64(c.Method)).federation(c.Federation)
+	in := keyInput(space[:0]).common(&c.Common)
 	in = in.flag(c.Keys != nil)
 	if c.Keys != nil {
 		in = in.text(c.Keys.Partition).text(c.Keys.AccessKeyID).digest(c.Keys.SecretAccessKey.Digest()).digest(c.Keys.SessionToken.Digest())

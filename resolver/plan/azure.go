@@ -7,17 +7,12 @@ import (
 
 // Azure is one request to Entra.
 type Azure struct {
-	Source string
-	// ConcurrencyKey names the limit on concurrent cloud calls that a fetch counts
-	// against: a namespace's, or the credential's own if several namespaces depend on it.
-	ConcurrencyKey string
-	Method         brokerv1.Method
+	Common
 
 	TenantID string
 	ClientID string
 	// Secret is the client secret, or the certificate and its key as PEM.
-	Secret     secret.Value
-	Federation *Federation
+	Secret secret.Value
 
 	Scope     string
 	EnableCAE bool
@@ -25,13 +20,21 @@ type Azure struct {
 	known knownKey[Azure]
 }
 
-// Key identifies the token that c yields.
+// Cloud implements Credential.
+func (c *Azure) Cloud() Cloud { return CloudAzure }
+
+// AssumedWith implements Credential.
+func (c *Azure) AssumedWith() Credential { return nil }
+
+func (c *Azure) describe(id *brokerv1.Identity) { id.TenantId, id.ClientId = c.TenantID, c.ClientID }
+
+// Key implements Credential.
 func (c *Azure) Key() Key {
 	if c.known.of == c {
 		return c.known.key
 	}
 	var space [keySpace]byte
-	return keyInput(space[:0]).text(c.Source).number(int64(c.Method)).
-		text(c.TenantID).text(c.ClientID).digest(c.Secret.Digest()).federation(c.Federation).
+	return keyInput(space[:0]).common(&c.Common).
+		text(c.TenantID).text(c.ClientID).digest(c.Secret.Digest()).
 		text(c.Scope).flag(c.EnableCAE).sum()
 }
