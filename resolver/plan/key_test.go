@@ -17,14 +17,14 @@ func TestEveryFieldOfACredentialChangesItsKey(t *testing.T) {
 		root := reflect.ValueOf(c).Elem()
 		fill(t, root, 0)
 		seen := map[plan.Key]string{c.Key(): "nothing"}
-		vary(root, root.Type().Name(), func(field string, isConcurrencyKey bool) {
+		vary(root, root.Type().Name(), func(field string, isOutsideKey bool) {
 			other, collides := seen[c.Key()]
 			switch {
-			case isConcurrencyKey && !collides:
+			case isOutsideKey && !collides:
 				t.Errorf("%s is in the key, so a change of policy would fetch again", field)
-			case !isConcurrencyKey && collides:
+			case !isOutsideKey && collides:
 				t.Errorf("changing %s gives the same key as changing %s", field, other)
-			case !isConcurrencyKey:
+			case !isOutsideKey:
 				seen[c.Key()] = field
 			}
 		})
@@ -94,11 +94,11 @@ func fill(t *testing.T, v reflect.Value, depth int) {
 }
 
 // vary changes each part of v in turn, calls check, and changes it back.
-func vary(v reflect.Value, path string, check func(field string, isConcurrencyKey bool)) {
-	try := func(value any, isConcurrencyKey bool) {
+func vary(v reflect.Value, path string, check func(field string, isOutsideKey bool)) {
+	try := func(value any, isOutsideKey bool) {
 		old := v.Interface()
 		v.Set(reflect.ValueOf(value).Convert(v.Type()))
-		check(path, isConcurrencyKey)
+		check(path, isOutsideKey)
 		v.Set(reflect.ValueOf(old))
 	}
 	switch {
@@ -121,6 +121,6 @@ func vary(v reflect.Value, path string, check func(field string, isConcurrencyKe
 	case v.Kind() == reflect.Bool:
 		try(true, false)
 	case v.CanInt(), v.CanUint():
-		try(1, false)
+		try(1, strings.HasSuffix(path, ".Revision"))
 	}
 }

@@ -1,8 +1,8 @@
 // Package plan holds what the resolver decides and a minter carries out.
 //
 // A credential is everything that a minter is given, so its Key covers every
-// field but ConcurrencyKey: two requests share a token only if their calls to the
-// cloud would be identical.
+// field but ConcurrencyKey and Revision: two requests share a token only if their
+// calls to the cloud would be identical.
 package plan
 
 import (
@@ -41,6 +41,8 @@ type Common struct {
 	// Life changes when an object behind the credential is replaced or stopped, so that no earlier
 	// token is served again.
 	Life uint64
+	// Revision changes when an object behind the credential is edited.
+	Revision uint64
 	// ConcurrencyKey names the limit on concurrent cloud calls that a fetch counts
 	// against: a namespace's, or the credential's own if several namespaces depend on it.
 	ConcurrencyKey string
