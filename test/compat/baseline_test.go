@@ -1,5 +1,5 @@
-// Package compat checks the promises in docs/reference/compatibility.md. Each test describes
-// something that users depend on, and compares it with a baseline in testdata.
+// Package compat checks the promises in docs/reference/compatibility.md. It runs the programs of the last
+// release's manual, and compares what that manual names, and what users stored, with baselines in testdata.
 package compat
 
 import (
@@ -13,38 +13,30 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
 var (
-	update = flag.Bool("update", false, "record additions in the baselines")
+	update = flag.Bool("update", false, "record the baselines, for a release")
 	reset  = flag.Bool("reset", false, "with -update, record breaking changes too")
 )
 
+func TestMain(m *testing.M) { kubetest.Main(m) }
+
 // A change is how the checkout differs from one baseline.
 type change struct {
-	breaks      []string
-	differences []string // breaking or not
-	record      func() error
+	breaks []string
+	record func() error
 }
 
-// verify fails on a break and, separately, on a baseline that is out of date.
+// verify fails on a break. With -update, it records the baseline.
 func (c change) verify(t *testing.T) {
+	t.Helper()
 	if *update {
-		if err := c.update(*reset); err != nil {
-			t.Fatal(err)
-		}
-		return
+		testenv.NoError(t, c.update(*reset))
+	} else if len(c.breaks) > 0 {
+		t.Errorf("this breaks the promises in docs/reference/compatibility.md:\n%s", strings.Join(c.breaks, "\n"))
 	}
-	t.Run("nothing breaks", func(t *testing.T) {
-		if len(c.breaks) > 0 {
-			t.Errorf("this breaks the promises in docs/reference/compatibility.md:\n%s", strings.Join(c.breaks, "\n"))
-		}
-	})
-	t.Run("baseline is current", func(t *testing.T) {
-		if len(c.breaks) == 0 && len(c.differences) > 0 {
-			t.Errorf("run `go test ./test/compat -update` to make this permanent:\n%s", strings.Join(c.differences, "\n"))
-		}
-	})
 }
 
 func (c change) update(reset bool) error {
@@ -60,15 +52,18 @@ func changeFrom(t *testing.T, file string, features []string) change {
 	if len(features) == 0 {
 		t.Fatalf("found nothing to compare with %s", file)
 	}
-	now := slices.Compact(slices.Sorted(slices.Values(features)))
-	c := change{record: func() error { return os.WriteFile(file, []byte(strings.Join(now, "\n")+"\n"), 0o644) }}
+	c := change{record: func() error { return writeBaseline(file, features) }}
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		c.breaks = []string{"there is no " + file}
-		return c
+	} else {
+		c.breaks = breaks(lines(read(t, file)), features)
 	}
-	old := lines(read(t, file))
-	c.breaks, c.differences = breaks(old, now), differences(old, now)
 	return c
+}
+
+func writeBaseline(file string, features []string) error {
+	sorted := slices.Compact(slices.Sorted(slices.Values(features)))
+	return os.WriteFile(file, []byte(strings.Join(sorted, "\n")+"\n"), 0o644)
 }
 
 func read(t *testing.T, file string) string {
@@ -101,17 +96,10 @@ func writeTree(t *testing.T, dir string, files map[string]string) string {
 	return dir
 }
 
-func replaceTree(t *testing.T, dir string, files map[string]string) error {
-	t.Helper()
-	err := os.RemoveAll(dir)
-	writeTree(t, dir, files)
-	return err
-}
-
 // output returns what a program prints, and fails the test if the program fails.
-func output(t *testing.T, program string, args ...string) string {
+func output(t *testing.T, env []string, program string, args ...string) string {
 	t.Helper()
-	stdout, _, code := testenv.Run(t, nil, program, args...)
+	stdout, _, code := testenv.Run(t, env, program, args...)
 	if code != 0 {
 		t.Fatalf("%s %s: exit code %d\n%s", program, strings.Join(args, " "), code, stdout)
 	}

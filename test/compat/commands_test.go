@@ -14,13 +14,26 @@ func TestCommandsAndFlagsStayCompatible(t *testing.T) {
 	var features []string
 	for queue := [][]string{nil}; len(queue) > 0; queue = queue[1:] {
 		args := queue[0]
-		help := output(t, testenv.Binary(t), slices.Concat(args, []string{"--help"})...)
+		help := output(t, nil, testenv.Binary(t), slices.Concat(args, []string{"--help"})...)
 		features = append(features, describeCommand(strings.Join(append([]string{"credbroker"}, args...), " "), help)...)
 		for _, line := range section(help, "Available Commands:") {
 			queue = append(queue, slices.Concat(args, strings.Fields(line)[:1]))
 		}
 	}
-	changeFrom(t, "testdata/commands.txt", features).verify(t)
+	const baseline = "testdata/commands.txt"
+	c := changeFrom(t, baseline, features)
+	c.record = func() error { return writeBaseline(baseline, withoutUnshownFlags(t, features)) }
+	c.verify(t)
+}
+
+// withoutUnshownFlags drops the flags that the manual never names, since they are not promised.
+func withoutUnshownFlags(t *testing.T, features []string) []string {
+	flagName := regexp.MustCompile(`--[\w-]+`)
+	shown := flagName.FindAllString(manualText(t), -1)
+	return slices.DeleteFunc(features, func(feature string) bool {
+		name := flagName.FindString(feature)
+		return name == "--help" || name != "" && !slices.Contains(shown, name)
+	})
 }
 
 var (
@@ -73,10 +86,10 @@ Flags:
 func TestFlagEditsAreClassified(t *testing.T) {
 	describe := func(_ *testing.T, help string) []string { return describeCommand("token", help) }
 	tryEdits(t, describe, helpSample, []edit{
-		{"new wording", "the region (default: the pod's)", "where (default: nearby)", invisible},
-		{"new flag", "keep running\n", "keep running\n      --quiet   say less\n", addition},
-		{"new shorthand", "    --watch", "-w, --watch", addition},
-		{"new choice", "text, json", "text, env, json", addition},
+		{"new wording", "the region (default: the pod's)", "where (default: nearby)", compatible},
+		{"new flag", "keep running\n", "keep running\n      --quiet   say less\n", compatible},
+		{"new shorthand", "    --watch", "-w, --watch", compatible},
+		{"new choice", "text, json", "text, env, json", compatible},
 		{"removed choice", "text, json", "text", breaking},
 		{"renamed flag", "--watch", "--follow", breaking},
 		{"removed shorthand", "-o, ", "    ", breaking},

@@ -59,59 +59,25 @@ func implies(old, now string) bool {
 		(strings.HasPrefix(keyword, "max") && after > before || strings.HasPrefix(keyword, "min") && after < before)
 }
 
-func differences(old, now []string) []string {
-	var found []string
-	for _, feature := range old {
-		if !slices.Contains(now, feature) {
-			found = append(found, "- "+feature)
-		}
-	}
-	for _, feature := range now {
-		if !slices.Contains(old, feature) {
-			found = append(found, "+ "+feature)
-		}
-	}
-	return found
-}
-
-// A verdict is how the checks classify an edit.
-type verdict string
-
-const (
-	invisible verdict = "invisible"
-	addition  verdict = "an addition"
-	breaking  verdict = "a break"
-)
+// Whether an edit is a break.
+const compatible, breaking = false, true
 
 // An edit replaces one piece of a sample.
 type edit struct {
 	name, from, to string
-	want           verdict
+	breaks         bool
 }
 
 // tryEdits tests a describer, and the comparison, on edits of a sample.
 func tryEdits(t *testing.T, describe func(*testing.T, string) []string, sample string, edits []edit) {
-	tryEditsWith(t, func(t *testing.T, oldText, newText string) change {
-		old, now := describe(t, oldText), describe(t, newText)
-		return change{breaks: breaks(old, now), differences: differences(old, now)}
-	}, sample, edits)
-}
-
-func tryEditsWith(t *testing.T, compare func(t *testing.T, old, now string) change, sample string, edits []edit) {
 	for _, e := range edits {
 		t.Run(e.name, func(t *testing.T) {
 			if !strings.Contains(sample, e.from) {
 				t.Fatalf("the sample has no %q", e.from)
 			}
-			c := compare(t, sample, strings.ReplaceAll(sample, e.from, e.to))
-			got := invisible
-			if len(c.breaks) > 0 {
-				got = breaking
-			} else if len(c.differences) > 0 {
-				got = addition
-			}
-			if got != e.want {
-				t.Errorf("this is %s, want %s:\n%s", got, e.want, strings.Join(c.differences, "\n"))
+			found := breaks(describe(t, sample), describe(t, strings.ReplaceAll(sample, e.from, e.to)))
+			if (len(found) > 0) != e.breaks {
+				t.Errorf("the breaks are %q, want any: %t", found, e.breaks)
 			}
 		})
 	}

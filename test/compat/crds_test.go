@@ -140,14 +140,14 @@ spec:
 
 func TestCRDEditsAreClassified(t *testing.T) {
 	tryEdits(t, describeCRD, crdSample, []edit{
-		{"description", "Its name.", "The name.", invisible},
-		{"printer column", "Age", "Ready", invisible},
-		{"message of a rule", "give a name", "name it", invisible},
-		{"new field with demands of its own", "  sku:", "  acl: {type: object, required: [ip], maxProperties: 2}\n          sku:", addition},
-		{"no longer required", "[name]", "[]", addition},
-		{"higher maximum", "maxLength: 24", "maxLength: 100", addition},
-		{"lower minimum", "minLength: 3", "minLength: 1", addition},
-		{"wider enum", "premium", "premium, hsm", addition},
+		{"description", "Its name.", "The name.", compatible},
+		{"printer column", "Age", "Ready", compatible},
+		{"message of a rule", "give a name", "name it", compatible},
+		{"new field with demands of its own", "  sku:", "  acl: {type: object, required: [ip], maxProperties: 2}\n          sku:", compatible},
+		{"no longer required", "[name]", "[]", compatible},
+		{"higher maximum", "maxLength: 24", "maxLength: 100", compatible},
+		{"lower minimum", "minLength: 3", "minLength: 1", compatible},
+		{"wider enum", "premium", "premium, hsm", compatible},
 		{"removed kind", "Vault", "Safe", breaking},
 		{"removed version", "name: v1", "name: v2", breaking},
 		{"version no longer served", "served: true", "served: false", breaking},

@@ -2,7 +2,7 @@ package compat
 
 import (
 	"fmt"
-	"maps"
+	"os"
 	"strings"
 	"testing"
 
@@ -13,11 +13,11 @@ import (
 func TestProtoStaysCompatible(t *testing.T) {
 	const baseline = "testdata/proto"
 	old, now := readTree(t, baseline, ".proto"), readTree(t, testenv.Path("proto"), ".proto")
-	c := change{breaks: bufBreaking(t, old, now), record: func() error { return replaceTree(t, baseline, now) }}
-	if !maps.Equal(old, now) {
-		c.differences = []string{"proto differs from test/compat/" + baseline}
-	}
-	c.verify(t)
+	change{breaks: bufBreaking(t, old, now), record: func() error {
+		err := os.RemoveAll(baseline)
+		writeTree(t, baseline, now)
+		return err
+	}}.verify(t)
 }
 
 func TestReasonsKeepTheirCodes(t *testing.T) {

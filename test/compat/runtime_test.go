@@ -34,33 +34,29 @@ func get(t *testing.T, url string) *http.Response {
 	return reply
 }
 
-// No server lists its routes, so every path in the source is tried on each one.
 func TestHTTPRoutesStayCompatible(t *testing.T) {
 	broker, env := startBroker(t)
 	proxy := testenv.Start(t, env, testenv.Binary(t), "proxy", "--http-listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0",
 		"--auth-token-file", filepath.Join(t.TempDir(), "token"), "--namespace", brokertest.Namespace, "--azure", "--aws")
-	servers := map[string]string{
-		"serve --ops-listen":  broker.Ops,
-		"proxy --ops-listen":  proxy.Await(t, `"ops_address":"([^"]+)"`)[1],
-		"proxy --http-listen": proxy.Await(t, `"proxy listening","address":"([^"]+)"`)[1],
-	}
-	var features []string
-	for _, path := range stringsInSource(t, regexp.MustCompile(`^"(?:GET )?(/[a-z]+)"$`), "client", "cmd", "server") {
-		for server, address := range servers {
+	for address, paths := range map[string][]string{
+		broker.Ops: {"/healthz", "/readyz", "/metrics"},
+		proxy.Await(t, `"ops_address":"([^"]+)"`)[1]:               {"/healthz", "/readyz"},
+		proxy.Await(t, `"proxy listening","address":"([^"]+)"`)[1]: {"/aws", "/azure"},
+	} {
+		for _, path := range paths {
 			reply := get(t, "http://"+address+path)
 			testenv.NoError(t, reply.Body.Close())
-			if reply.StatusCode != http.StatusNotFound {
-				features = append(features, server+": GET "+path)
+			if reply.StatusCode == http.StatusNotFound {
+				t.Errorf("%s of %q is gone", path, paths)
 			}
 		}
 	}
-	changeFrom(t, "testdata/routes.txt", features).verify(t)
 }
 
 func TestMetricsStayCompatible(t *testing.T) {
 	// The source also has the names of the metrics that only a flag turns on.
 	var features []string
-	for _, name := range stringsInSource(t, regexp.MustCompile(`^"(credbroker_\w+)"$`), "cmd", "reconciler", "server") {
+	for _, name := range stringsInSource(t, regexp.MustCompile(`^"(credbroker_\w+)"$`)) {
 		features = append(features, name+": metric")
 	}
 

@@ -29,7 +29,7 @@ func TestStoredManifestsResolveAsBefore(t *testing.T) {
 	folders, err := os.ReadDir(frozen)
 	testenv.NoError(t, err)
 	for _, folder := range folders {
-		report := output(t, testenv.Binary(t), "check", "--output", "json", filepath.Join(frozen, folder.Name()))
+		report := output(t, nil, testenv.Binary(t), "check", "--output", "json", filepath.Join(frozen, folder.Name()))
 		features = append(features, describeReport(t, folder.Name(), report)...)
 	}
 	changeFrom(t, "testdata/manifests.txt", features).verify(t)
@@ -71,15 +71,16 @@ var storedKey = regexp.MustCompile(`^"((credbroker\.dev|serviceoperator\.azure\.
 
 // Several keys are private constants, so they are looked for in the source.
 func TestStoredKeysAreStillKnown(t *testing.T) {
-	keys := stringsInSource(t, storedKey, "api", "client/kit", "reconciler", "resolver")
+	keys := stringsInSource(t, storedKey)
 	changeFrom(t, "testdata/keys.txt", keys).verify(t)
 }
 
-// stringsInSource returns pattern's first group for each Go string literal that matches, tests aside.
-func stringsInSource(t *testing.T, pattern *regexp.Regexp, dirs ...string) (found []string) {
-	for _, dir := range dirs {
+// stringsInSource returns pattern's first group for each Go string literal of the product that matches.
+func stringsInSource(t *testing.T, pattern *regexp.Regexp) (found []string) {
+	forTests := regexp.MustCompile(`_test\.go$|^(sim|testenv)/`)
+	for _, dir := range []string{"api", "client", "cmd", "internal", "reconciler", "resolver", "server"} {
 		for name, source := range readTree(t, testenv.Path(dir), ".go") {
-			if strings.HasSuffix(name, "_test.go") {
+			if forTests.MatchString(name) {
 				continue
 			}
 			var s scanner.Scanner
@@ -99,8 +100,8 @@ const reportSample = `{"warnings": [{"message": "wide"}], "namespaces": [{"name"
 func TestReportEditsAreClassified(t *testing.T) {
 	describe := func(t *testing.T, report string) []string { return describeReport(t, "sample", report) }
 	tryEdits(t, describe, reportSample, []edit{
-		{"warning", "wide", "broad", invisible},
-		{"new field", `"aws"`, `"gcp": [], "aws"`, addition},
+		{"warning", "wide", "broad", compatible},
+		{"new field", `"aws"`, `"gcp": [], "aws"`, compatible},
 		{"another credential", "a/own", "system/global", breaking},
 		{"lost identity", `"prod"`, "", breaking},
 		{"gained identity", `"prod"`, `"prod", "root"`, breaking},
