@@ -51,7 +51,7 @@ type AWSClusterStaticIdentitySpec struct {
 
 // SecretReference names a Secret.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.name), has(self.namespace)].filter(set, set))`,message=`has a key that is not one of name, namespace`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.name), has(self.__namespace__)].filter(set, set))`,message=`has a key that is not one of name, namespace`
 type SecretReference struct {
 	// Name is the Secret's name.
 	// +kubebuilder:validation:MaxLength=253

@@ -127,7 +127,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: has a key that is not one of name, namespace
-                  rule: size(dyn(self)) <= size([has(self.name), has(self.namespace)].filter(set,
+                  rule: size(dyn(self)) <= size([has(self.name), has(self.__namespace__)].filter(set,
                     set))
               tenantID:
                 description: TenantID is the identity's Entra tenant, as a GUID or
