@@ -31,7 +31,10 @@ var version string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+	if cmd, err := newRootCommand().ExecuteContextC(ctx); err != nil {
+		if cmd.Name() == "token" {
+			call.PrintTokenFailure(os.Stdout, os.Args[1:])
+		}
 		if !errors.Is(err, output.ErrReported) {
 			logging.PrintLast(os.Stderr, "credbroker:", err)
 		}

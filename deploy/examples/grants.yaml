@@ -8,10 +8,8 @@ spec:
     - spiffe://cluster.local/ns/platform/sa/controller
   namespaces:
     all: true
-  azure:
-    allowGlobal: true
-  aws:
-    allowSources: [AWSClusterControllerIdentity/default]
+  azure: {}
+  aws: {}
 ---
 # Each tenant's deployer, for its own namespace alone.
 apiVersion: credbroker.dev/v1alpha1
@@ -39,9 +37,10 @@ spec:
     - on-call.example.com
   namespaces:
     all: true
+  explainOnly: true
+  allowStatus: true
+  # Status shows only the credentials that these fields allow.
   azure:
     allowGlobal: true
   aws:
     allowSources: ["*"]
-  explainOnly: true
-  allowStatus: true

@@ -54,4 +54,4 @@ metadata:
 spec:
   callers: [spiffe://cluster.local/ns/credbroker-system/sa/credbroker-keyvault]
   namespaces: {all: true}
-  azure: {}  # Add allowGlobal: true to let vaults use the global credential.
+  azure: {}

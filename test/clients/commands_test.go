@@ -62,7 +62,7 @@ func TestTheCommandsAnswerPeopleAndScripts(t *testing.T) {
 		t.Errorf("a refused explain left with code %d:\n%s%s", code, stdout, stderr)
 	}
 	wantFailure(t, "CALLER_NOT_GRANTED", b.env, credbroker(t, "token -n team-b --azure")...)
-	wantFailure(t, "credential_from", b.env, credbroker(t, "token -n team-a --azure --credential-from=")...)
+	wantFailure(t, "--credential-from has an empty value", b.env, credbroker(t, "token -n team-a --azure --credential-from=")...)
 }
 
 func TestTokenWatchPrintsEachChangeUntilARefusal(t *testing.T) {
@@ -103,4 +103,26 @@ func TestACommandSaysToReissueABrokersCertificateThatHasOnlyAURI(t *testing.T) {
 	testenv.NoError(t, uriOnly.Write(b.Server.Cert, b.Server.Key))
 	wantFailure(t, "reissue it", b.env, credbroker(t, "whoami")...)
 	wantFailure(t, "--server-name cannot match a URI", b.env, credbroker(t, "whoami --server-name "+brokertest.ServerName)...)
+}
+
+func TestAScriptStopsWithoutItsOldKeysWhenTokenFails(t *testing.T) {
+	b := startBroker(t)
+	const script = `set -e
+trap 'echo "left with: ${AWS_ACCESS_KEY_ID-} ${AZURE_ACCESS_TOKEN-}"' EXIT
+eval "$("$@")"
+echo went on`
+	env := append(b.env, "AWS_ACCESS_KEY_ID=old-keys", "AZURE_ACCESS_TOKEN=old-token")
+	for _, c := range []struct{ variable, flags, left string }{
+		{"", "-n team-b --aws -o env", "old-token"},
+		{"", "-n team-b --azure --output=env", "old-keys"},
+		{"", "-n team-a --aws --identity= -oenv", "old-token"},
+		{"", "-n team-a --misspelt --aws -o env", "old-token"},
+		{"", "-n team-a --timeout soon -o env", ""},
+		{"CREDBROKER_OUTPUT=env", "-n team-a --misspelt --aws", "old-token"},
+	} {
+		stdout, stderr, code := testenv.Run(t, slices.Concat(env, strings.Fields(c.variable)), "sh", append([]string{"-c", script, "sh"}, credbroker(t, "token "+c.flags)...)...)
+		if code != 1 || !slices.Equal(strings.Fields(stdout), strings.Fields("left with: "+c.left)) || !strings.HasPrefix(stderr, "credbroker: ") {
+			t.Errorf("%s: left with code %d:\n%s%s", c.flags, code, stdout, stderr)
+		}
+	}
 }

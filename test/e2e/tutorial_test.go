@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/credbroker/credbroker/internal/testenv"
 )
@@ -23,9 +24,14 @@ func testTutorial(e *environment) {
 	var log string
 	e.await(func() (err error) {
 		log, err = e.tryPaste(tutorialPodLog)
-		return errors.Join(err, testenv.Mentions(log, "Secret/team-a/aso-credential", "Access token"))
+		return errors.Join(err, testenv.Mentions(log, "Secret/team-a/aso-credential", "token ready"))
 	})
-	e.expectOwners(regexp.MustCompile(`Access token:? +(\S*)`).FindStringSubmatch(log)[1], app.ClientID)
+	printed := e.shell("kubectl --namespace team-a exec app -- credbroker token --namespace team-a --azure")
+	token := regexp.MustCompile(`Access token:? +(\S+)`).FindStringSubmatch(printed)[1]
+	e.expectOwners(token, app.ClientID)
+	if strings.Contains(log, token) {
+		e.t.Error("the pod's log has the token")
+	}
 
 	e.await(func() error {
 		_, err := e.tryPaste(tutorialOtherTenant)
@@ -33,6 +39,6 @@ func testTutorial(e *environment) {
 	})
 	e.await(func() error {
 		audit, err := e.tryPaste(tutorialAuditLog)
-		return errors.Join(err, testenv.Mentions(audit, `"Enroll"`, `"GetToken"`, "CALLER_NOT_GRANTED"))
+		return errors.Join(err, testenv.Mentions(audit, `"Enroll"`, `"WatchToken"`, "CALLER_NOT_GRANTED"))
 	})
 }

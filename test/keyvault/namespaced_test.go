@@ -166,11 +166,3 @@ func TestAMissingOrForbiddenNamespaceAffectsOnlyItself(t *testing.T) {
 	v.expect(createdThenDeleted)
 	n.awaitPage(t, n.ops, "/metrics", "credbroker_keyvault_forbidden_watches 3\n")
 }
-
-func TestAnEmptyListOfNamespacesIsWarnedOf(t *testing.T) {
-	t.Parallel()
-	e := withoutBroker(t, kubetest.Shared(t))
-	e.broker = testenv.FreeAddress(t)
-	// This user has no rights, since it would otherwise reconcile the other tests' objects.
-	e.run(t, e.User(t, e.name), testenv.Binary(t), "keyvault", "--watch-namespaces=").Await(t, "ALL namespaces")
-}

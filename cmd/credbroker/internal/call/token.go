@@ -41,8 +41,8 @@ it, use config or explain.`,
   credbroker token --namespace team-a --azure
   credbroker token --namespace team-a --azure -o json | jq -r .token.azure.access_token
 
-  # AWS keys for this shell.
-  keys=$(credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o env) && eval "$keys"
+  # AWS keys for this shell. After a failure, eval unsets the old ones and fails too.
+  eval "$(credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o env)"
 
   # In a profile of ~/.aws/config:
   credential_process = credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o credential-process`,
@@ -136,26 +136,4 @@ func credentialProcess(token *client.Token) any {
 		AccountID       string `json:"AccountId,omitempty"`
 		Expiration      time.Time
 	}{1, keys.GetAccessKeyId(), keys.GetSecretAccessKey(), keys.GetSessionToken(), token.Identity.GetAccountId(), lease.AWS(token.ExpiresAt)}
-}
-
-func tokenVariables(token *client.Token) []output.Variable {
-	secret := token.Reveal()
-	if azure := secret.GetAzure(); azure != nil {
-		return []output.Variable{
-			{Name: "AZURE_ACCESS_TOKEN", Value: azure.GetAccessToken()},
-			{Name: "AZURE_SUBSCRIPTION_ID", Value: token.Identity.GetSubscriptionId()},
-			{Name: "AZURE_TENANT_ID", Value: token.Identity.GetTenantId()},
-			{Name: "AZURE_CLIENT_ID", Value: token.Identity.GetClientId()},
-		}
-	}
-	var expiration string
-	if !token.ExpiresAt.IsZero() {
-		expiration = token.ExpiresAt.Format(time.RFC3339)
-	}
-	return []output.Variable{
-		{Name: "AWS_ACCESS_KEY_ID", Value: secret.GetAws().GetAccessKeyId()},
-		{Name: "AWS_SECRET_ACCESS_KEY", Value: secret.GetAws().GetSecretAccessKey()},
-		{Name: "AWS_SESSION_TOKEN", Value: secret.GetAws().GetSessionToken()},
-		{Name: "AWS_CREDENTIAL_EXPIRATION", Value: expiration},
-	}
 }

@@ -2,6 +2,7 @@
 package certs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/cobra"
+	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/mtls"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 var baseNamePattern = regexp.MustCompile(`^\w[\w.-]*$`)
@@ -38,7 +41,7 @@ are made if both are absent and are never replaced.
 
 Run it again to add a client or to renew a certificate. A running broker or client
 picks up the new files by itself. Whoever holds ca.key can be any caller, so keep
-it away from both.`,
+it away from both. A .gitignore in the folder keeps the keys out of Git.`,
 		Example: `  # pki/ca, pki/server and pki/client, each as .crt and .key.
   credbroker certs --dir pki --server localhost,127.0.0.1 \
     --client spiffe://cluster.local/ns/platform/sa/controller
@@ -94,6 +97,9 @@ func (f *certsFlags) run(w io.Writer) error {
 	if err := os.MkdirAll(f.dir, 0o755); err != nil {
 		return err
 	}
+	if err := ignoreKeysInGit(f.dir); err != nil {
+		return err
+	}
 	written := output.Table{{"CERTIFICATE", "KEY", "EXPIRES", "FOR"}}
 	for _, pair := range pairs {
 		cert, key := f.paths(pair.baseName)
@@ -132,7 +138,45 @@ func (f *certsFlags) issueClient(ca *mtls.CA, spec string) (issued, error) {
 		return issued{}, err
 	}
 	caller, err := mtls.CallerName(pair.Certificate)
-	return issued{pair, baseName, caller}, err
+	if err != nil {
+		return issued{}, err
+	}
+	cert, _ := f.paths(baseName)
+	return issued{pair, baseName, caller}, checkSameCaller(cert, caller)
+}
+
+// checkSameCaller fails if a certificate at path is not the caller's. A running program reloads
+// that file, and would become the new caller.
+func checkSameCaller(path, caller string) error {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	holder := "no caller"
+	if certs, err := certutil.ParseCertsPEM(text.Decode(content)); err == nil {
+		name, _ := mtls.CallerName(certs[0])
+		holder = cmp.Or(name, holder)
+	}
+	if holder != caller {
+		return fmt.Errorf("%s exists, and names %s: choose another file with FILE=NAME, or delete that one", path, holder)
+	}
+	return nil
+}
+
+// ignoreKeysInGit adds a line to the folder's .gitignore, unless it is there.
+func ignoreKeysInGit(dir string) error {
+	const pattern = "/*.key"
+	path := filepath.Join(dir, ".gitignore")
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if slices.Contains(strings.Fields(string(content)), pattern) {
+		return nil
+	}
+	return os.WriteFile(path, append(content, "\n# Private keys from credbroker certs.\n"+pattern+"\n"...), 0o644)
 }
 
 func (f *certsFlags) paths(baseName string) (cert, key string) {

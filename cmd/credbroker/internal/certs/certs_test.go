@@ -2,6 +2,7 @@ package certs
 
 import (
 	"crypto/x509"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/internal/mtls"
+	"github.com/credbroker/credbroker/internal/testenv"
 )
 
 func runCerts(dir, line string) error {
@@ -59,5 +61,42 @@ func TestCertsWritesNothingOnBadInput(t *testing.T) {
 		if written, _ := os.ReadDir(dir); err == nil || len(written) > 0 {
 			t.Errorf("%q: wrote %v, with the error %v", line, written, err)
 		}
+	}
+}
+
+func TestCertsRenewsACallersFileButNeverGivesItToAnother(t *testing.T) {
+	dir := t.TempDir()
+	read := func() string { return string(testenv.Must(os.ReadFile(filepath.Join(dir, "client.crt")))) }
+	testenv.NoError(t, runCerts(dir, "--client first.test"))
+	issued := read()
+	testenv.WantMentions(t, fmt.Sprint(runCerts(dir, "--client second.test")), "first.test", "FILE=NAME")
+	if read() != issued {
+		t.Fatal("the first caller's certificate was replaced")
+	}
+	testenv.NoError(t, runCerts(dir, "--client first.test"))
+	if read() == issued {
+		t.Error("the certificate was not renewed")
+	}
+}
+
+func TestGitAddsTheCertificatesButNoKey(t *testing.T) {
+	repository := t.TempDir()
+	git := func(args ...string) string {
+		stdout, stderr, code := testenv.Run(t, []string{"GIT_CONFIG_GLOBAL=" + os.DevNull}, testenv.Program(t, "git"), append([]string{"-C", repository}, args...)...)
+		if code != 0 {
+			t.Fatal(stderr)
+		}
+		return stdout
+	}
+	git("init")
+	for name, content := range map[string]string{".gitignore": "notes", "notes": "ignored already"} {
+		testenv.NoError(t, os.WriteFile(filepath.Join(repository, name), []byte(content), 0o600))
+	}
+	for _, dir := range []string{"pki", ".", "."} {
+		testenv.NoError(t, runCerts(filepath.Join(repository, dir), "--server localhost --client a.test"))
+	}
+	git("add", "--all")
+	if added := git("ls-files"); strings.Contains(added, ".key") || strings.Contains(added, "notes") || !strings.Contains(added, "pki/ca.crt") {
+		t.Errorf("git added:\n%s", added)
 	}
 }

@@ -11,9 +11,15 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// narrowingFlags select a broader credential by their absence, so an empty value, as
-// from an unset shell variable, must not pass for that.
-var narrowingFlags = []string{"credential-from", "owner", "identity", "scope"}
+// mayBeEmpty lists the flags whose empty value gives nobody more access. For any other flag it is
+// an error: it usually comes from an unset shell variable, and would turn a restriction off.
+var mayBeEmpty = []string{
+	"broker", "ca", "cert", "key", "server-name", "enroll-token-file", "enroll-address", "timeout", "log-level",
+	"object", "region", "claims", "min-validity", "rejected-fingerprint",
+	"ops-listen", "enroll-listen", "sts-listen", "entra-listen", "otlp-endpoint", "aws-region",
+	"tls-cert", "tls-key", "client-ca", "enroll-ca-cert", "enroll-ca-key", "service-account-tokens",
+	"federation-service-accounts", "azure-shared-federation", "default-namespace", "exclude",
+}
 
 const noVariable = "credbroker.dev/no-variable"
 
@@ -22,20 +28,67 @@ func IgnoreEnvironment(flags *pflag.FlagSet, name string) {
 	flags.Lookup(name).Annotations = map[string][]string{noVariable: {"true"}}
 }
 
-// ApplyEnvironment sets each flag that the command line left alone from its
-// CREDBROKER_ variable. An empty variable counts as unset, except for narrowingFlags.
+// ApplyEnvironment sets each flag that the command line left alone from its CREDBROKER_ variable.
+// It refuses an empty value, from either place, and a misspelt variable.
 func ApplyEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(f *pflag.Flag) {
-		name := "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		value, set := os.LookupEnv(name)
-		given := value != "" || set && slices.Contains(narrowingFlags, f.Name)
-		if !given || f.Changed || f.Annotations[noVariable] != nil || f.Name == "help" || f.Name == "version" {
-			return
-		}
-		if err := flags.Set(f.Name, value); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		switch {
+		case f.Changed:
+			errs = append(errs, refuseEmpty(f, "--"+f.Name, values(f)))
+		case f.Annotations[noVariable] == nil && f.Name != "help" && f.Name != "version":
+			errs = append(errs, applyVariable(flags, f))
 		}
 	})
 	return errors.Join(errs...)
+}
+
+func applyVariable(flags *pflag.FlagSet, f *pflag.Flag) error {
+	name := "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+	value, set := os.LookupEnv(name)
+	if !set {
+		return refuseMisspelling(name)
+	}
+	// An empty list means none, which may be less than the default.
+	if _, isList := f.Value.(pflag.SliceValue); value == "" && !isList {
+		return refuseEmpty(f, name, nil)
+	}
+	if err := flags.Set(f.Name, value); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return refuseEmpty(f, name, values(f))
+}
+
+func values(f *pflag.Flag) []string {
+	if list, ok := f.Value.(pflag.SliceValue); ok {
+		return list.GetSlice()
+	}
+	return []string{f.Value.String()}
+}
+
+func refuseEmpty(f *pflag.Flag, givenAs string, values []string) error {
+	isBlank := func(value string) bool { return strings.TrimSpace(value) == "" }
+	if slices.Contains(mayBeEmpty, f.Name) || len(values) > 0 && !slices.ContainsFunc(values, isBlank) {
+		return nil
+	}
+	return fmt.Errorf("%s has an empty value: give it one, or leave it out to get the default", givenAs)
+}
+
+// refuseMisspelling fails for a variable that is one letter away from name. Other unknown
+// variables are left alone, since Kubernetes and people's scripts set some.
+func refuseMisspelling(name string) error {
+	for _, entry := range os.Environ() {
+		if given, _, _ := strings.Cut(entry, "="); differByOneLetter(given, name) {
+			return fmt.Errorf("the variable %s looks misspelt: rename it to %s, or unset it", given, name)
+		}
+	}
+	return nil
+}
+
+func differByOneLetter(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	restOfA, restOfB := a[min(1, len(a)):], b[min(1, len(b)):]
+	return restOfA == restOfB || restOfA == b || a == restOfB
 }

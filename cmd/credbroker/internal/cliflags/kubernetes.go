@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -46,15 +45,6 @@ func (f *Kube) BindWriters(flags *pflag.FlagSet) {
 		"at start, create an AWSClusterControllerIdentity that admits every namespace, if there is none")
 }
 
-// WarnOfEmptyNamespaces logs if --watch-namespaces or its variable was given empty. That
-// means all namespaces, but it is often a template whose list was meant to be filled in.
-func (f *Kube) WarnOfEmptyNamespaces(log *slog.Logger) {
-	_, hasVariable := os.LookupEnv("CREDBROKER_WATCH_NAMESPACES")
-	if given := f.Namespaces != nil || hasVariable; given && len(f.Namespaces) == 0 {
-		log.Warn("--watch-namespaces is empty, so ALL namespaces are served: list some, or remove the flag and its variable if all are meant")
-	}
-}
-
 // OpenReader makes no request. Under --watch-namespaces, Secrets are also read from
 // secretNamespaces, which hold the operator's own.
 func (f *Kube) OpenReader(kinds resolver.Kinds, maxStaleness time.Duration, log *slog.Logger, secretNamespaces ...string) (*kube.Reader, error) {
@@ -66,7 +56,6 @@ func (f *Kube) OpenReader(kinds resolver.Kinds, maxStaleness time.Duration, log 
 		return nil, err
 	}
 	RouteKlog(log)
-	f.WarnOfEmptyNamespaces(log)
 	if kinds.CAPA {
 		secretNamespaces = append(secretNamespaces, kinds.CAPASecretNamespace)
 	}

@@ -96,8 +96,6 @@ func (f *Target) Targets() (azure, aws *brokerv1.Target, err error) {
 }
 
 func (f *Target) azureTarget() (*brokerv1.Target_Azure, error) {
-	// An empty value, as from an unset shell variable, must not pass for no flag
-	// at all: that would select a broader credential.
 	if f.flags.Changed("credential-from") {
 		f.azure.CredentialFrom = &f.credentialFrom
 	}
@@ -135,7 +133,6 @@ type TokenOptions struct {
 
 // Bind adds the flags to a command.
 func (f *TokenOptions) Bind(flags *pflag.FlagSet) {
-	// Not a StringSlice, which takes an empty value for none, and so for ARM's.
 	flags.StringArrayVar(&f.azure.Scopes, "scope", nil, "Azure: the token's `scope` (default: Azure Resource Manager's)")
 	flags.StringVar(&f.azure.TenantId, "tenant-id", "", "Azure: the `ID` of one of the credential's additional tenants")
 	flags.BoolVar(&f.azure.EnableCae, "enable-cae", false, "Azure: ask for continuous access evaluation")

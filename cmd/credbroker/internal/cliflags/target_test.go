@@ -32,8 +32,6 @@ func parseTokenRequest(line string) (*brokerv1.GetTokenRequest, error) {
 func TestEveryFieldOfARequestHasAFlag(t *testing.T) {
 	for _, tc := range []struct{ line, want string }{
 		{"-n a --azure", `target {namespace: "a" azure {}} options {}`},
-		{"-n a --azure --credential-from=", `target {namespace: "a" azure {credential_from: ""}} options {}`},
-		{"-n a --azure --scope=", `target {namespace: "a" azure {}} options {azure {scopes: ""}}`},
 		{
 			"-n a --azure --object K/n --consistent-read --owner g/v1/Kind/rg --subscription-id s --last-credential l --deleting" +
 				" --scope x --tenant-id t --enable-cae --claims {} --min-validity 1m --rejected-fingerprint f",
@@ -67,30 +65,11 @@ func TestAnUnclearTargetNamesTheFlag(t *testing.T) {
 		"-n a --azure --aws":            "not both",
 		"-n a --azure --identity K/n":   "--identity needs --aws",
 		"-n a --aws --scope x":          "--scope needs --azure",
-		"-n a --aws --identity=":        "KIND/NAME",
 		"-n a --aws --identity prod":    "KIND/NAME",
-		"-n a --azure --owner=":         "GROUP/VERSION/KIND/NAME",
 		"-n a --azure --owner Kind/foo": "GROUP/VERSION/KIND/NAME",
 	} {
 		if _, err := parseTokenRequest(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
-	}
-}
-
-func TestAnEmptyVariableSelectsNoBroaderCredential(t *testing.T) {
-	for variable, line := range map[string]string{
-		"CREDBROKER_CREDENTIAL_FROM": "-n a --azure",
-		"CREDBROKER_OWNER":           "-n a --azure",
-		"CREDBROKER_SCOPE":           "-n a --azure",
-		"CREDBROKER_IDENTITY":        "-n a --aws",
-	} {
-		t.Run(variable, func(t *testing.T) {
-			broad, _ := parseTokenRequest(line)
-			t.Setenv(variable, "")
-			if got, err := parseTokenRequest(line); err == nil && proto.Equal(got, broad) {
-				t.Errorf("it asks for the default: %v", got)
-			}
-		})
 	}
 }

@@ -69,7 +69,6 @@ func (f *keyVaultFlags) run(ctx context.Context, stderr io.Writer) error {
 	log := f.log.Logger(stderr)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	cliflags.RouteKlog(log)
-	f.cluster.WarnOfEmptyNamespaces(log)
 
 	broker, err := f.client.Connect(log)
 	if err != nil {

@@ -1,0 +1,69 @@
+package call
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
+)
+
+func tokenVariables(token *client.Token) []output.Variable {
+	secret := token.Reveal()
+	if secret.GetAzure() != nil {
+		return azureVariables(secret)
+	}
+	return awsVariables(secret)
+}
+
+func azureVariables(token *brokerv1.Token) []output.Variable {
+	return []output.Variable{
+		{Name: "AZURE_ACCESS_TOKEN", Value: token.GetAzure().GetAccessToken()},
+		{Name: "AZURE_SUBSCRIPTION_ID", Value: token.GetIdentity().GetSubscriptionId()},
+		{Name: "AZURE_TENANT_ID", Value: token.GetIdentity().GetTenantId()},
+		{Name: "AZURE_CLIENT_ID", Value: token.GetIdentity().GetClientId()},
+	}
+}
+
+func awsVariables(token *brokerv1.Token) []output.Variable {
+	var expiration string
+	if expires := token.GetExpiresAt(); expires != nil {
+		expiration = expires.AsTime().Format(time.RFC3339)
+	}
+	return []output.Variable{
+		{Name: "AWS_ACCESS_KEY_ID", Value: token.GetAws().GetAccessKeyId()},
+		{Name: "AWS_SECRET_ACCESS_KEY", Value: token.GetAws().GetSecretAccessKey()},
+		{Name: "AWS_SESSION_TOKEN", Value: token.GetAws().GetSessionToken()},
+		{Name: "AWS_CREDENTIAL_EXPIRATION", Value: expiration},
+	}
+}
+
+// PrintTokenFailure is for a token command that has failed. If args ask for -o env, it prints shell
+// commands that unset the old credentials and fail, since eval does not see the exit code.
+//
+// It reads args itself, because the failure may be a flag that stopped the command from reading them.
+func PrintTokenFailure(w io.Writer, args []string) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	format := flags.StringP("output", "o", os.Getenv("CREDBROKER_OUTPUT"), "")
+	azure, aws := flags.Bool("azure", false, ""), flags.Bool("aws", false, "")
+	_ = flags.Parse(args) // The command has reported what is wrong with them.
+	if *format != formatEnv {
+		return
+	}
+	var empty []output.Variable
+	if *azure || !*aws {
+		empty = append(empty, azureVariables(nil)...)
+	}
+	if *aws || !*azure {
+		empty = append(empty, awsVariables(nil)...)
+	}
+	_ = output.PrintExports(w, empty) // The exit code is 1 already.
+	fmt.Fprintln(w, "false")
+}
