@@ -65,7 +65,9 @@ cover: tools ## Write the tests' coverage to bin/cover.html, and print the total
 vulncheck: ## Look for known vulnerabilities with govulncheck
 	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./...
 
-tools: $(TOOLS_DIR)/.complete ## Install the outside programs that tests and checks use
+OLD_API_SERVER := $(TOOLS_DIR)/bin/kube-apiserver-oldest
+
+tools: $(TOOLS_DIR)/.complete $(OLD_API_SERVER) ## Install the outside programs that tests and checks use
 
 $(TOOLS_DIR)/.complete:
 	@if command -v micromamba >/dev/null; then \
@@ -73,6 +75,12 @@ $(TOOLS_DIR)/.complete:
 		micromamba create -y -q -p '$(TOOLS_DIR)' --override-channels -c conda-forge -f tools/conda-packages.txt && \
 		{ ! command -v apt-get >/dev/null || deploy/monitoring/get-promtool.sh '$(TOOLS_DIR)/bin'; } && touch '$@'; \
 	else echo 'No micromamba: using the programs on PATH. tools/conda-packages.txt lists them.'; fi
+
+# The oldest Kubernetes that is supported is the chart's kubeVersion.
+$(OLD_API_SERVER): | $(TOOLS_DIR)/.complete
+	@! command -v micromamba >/dev/null || { \
+		micromamba create -y -q -p '$(TOOLS_DIR)/oldest' --override-channels -c conda-forge kubernetes-server=1.29 && \
+		ln -s ../oldest/bin/kube-apiserver '$@'; }
 
 $(OLD_PYTHON_DIR):
 	@! command -v micromamba >/dev/null || \

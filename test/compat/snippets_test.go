@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
-	s3 "github.com/aws/aws-sdk-go-v2/service/sts" // The manual's s3 is not a dependency, and has the same constructor.
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -110,6 +111,10 @@ func TestTheManualsGoPutsTheAWSSDKOnTheBroker(t *testing.T) {
 
 	cfg, err := awscred.LoadConfig(ctx, broker, target)
 	testenv.NoError(t, err)
+	// The SDK's s3 package is not a dependency, so its constructor is stood in for.
+	s3 := struct {
+		NewFromConfig func(aws.Config, ...func(*sts.Options)) *sts.Client
+	}{sts.NewFromConfig}
 	buckets := s3.NewFromConfig(cfg)
 	testenv.WantMentions(t, *testenv.Must(buckets.GetCallerIdentity(ctx, nil)).Arn, "assumed-role/prod/")
 	testenv.WantMentions(t, testenv.Must(awscred.New(broker, target).Retrieve(ctx)).AccessKeyID, "ASIA")
@@ -142,7 +147,10 @@ func TestTheManualsGoTellsARefusalFromAnOutage(t *testing.T) {
 	testenv.WantMentions(t, outcome(broker.Client), "refused CREDENTIAL_NOT_FOUND")
 }
 
-type reconciler struct{ kit *kit.Kit }
+type reconciler struct {
+	kit  *kit.Kit
+	base aws.Config
+}
 
 func (r *reconciler) reconcileAzure(ctx context.Context, object *corev1.ConfigMap) (ctrl.Result, error) {
 	azure, err := r.kit.Azure(ctx, object)
@@ -156,12 +164,18 @@ func (r *reconciler) reconcileAzure(ctx context.Context, object *corev1.ConfigMa
 	return ctrl.Result{}, err
 }
 
-func TestTheManualsKitRecordsTheSubscription(t *testing.T) {
-	ctx, cluster := t.Context(), kubetest.Shared(t)
+func TestTheManualsKitGivesAnObjectItsCredentials(t *testing.T) {
+	ctx, cluster, broker := t.Context(), kubetest.Shared(t), startServerTest(t)
 	cluster.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}")
 	object := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", GenerateName: "own-"}}
 	testenv.NoError(t, cluster.Client.Create(ctx, &object))
-	r := &reconciler{kit.New(startServerTest(t).Client, cluster.Client, nil)}
+	r := &reconciler{kit.New(broker.Client, cluster.Client, nil), aws.Config{BaseEndpoint: &broker.STSEndpoint}}
+
+	credential, err := r.kit.AWS(ctx, &object, kit.AWSSpec{Region: "eu-west-1", IdentityRef: &brokerv1.IdentityRef{Kind: "AWSClusterRoleIdentity", Name: "prod"}})
+	testenv.NoError(t, err)
+	caller, err := sts.NewFromConfig(credential.Config(r.base)).GetCallerIdentity(ctx, nil)
+	testenv.NoError(t, err)
+	testenv.WantMentions(t, *caller.Arn, "assumed-role/prod/")
 
 	azure, err := r.kit.Azure(ctx, &object)
 	testenv.NoError(t, err)

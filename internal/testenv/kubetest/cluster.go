@@ -80,7 +80,18 @@ func Shared(t testing.TB) *Cluster {
 // Start returns a cluster that lasts for one test.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
-	c, err := start(program(t, "kube-apiserver"), program(t, "etcd"))
+	return startForTest(t, "kube-apiserver")
+}
+
+// StartOldest is Start with the oldest version of Kubernetes that is supported.
+func StartOldest(t testing.TB) *Cluster {
+	t.Helper()
+	return startForTest(t, "kube-apiserver-oldest")
+}
+
+func startForTest(t testing.TB, apiServer string) *Cluster {
+	t.Helper()
+	c, err := start(program(t, apiServer), program(t, "etcd"))
 	if err != nil {
 		t.Fatal(err)
 	}
