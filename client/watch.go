@@ -18,7 +18,7 @@ import (
 // Meanwhile the last token is good until its ExpiresAt. options may be nil.
 //
 // Unless the caller breaks out of the loop, the last pair holds an error: a refusal,
-// or the end of ctx or of the client.
+// or the end of ctx or of the client. A change that a [Pin] forbids is a refusal.
 func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *brokerv1.TokenOptions) iter.Seq2[*Token, error] {
 	return func(yield func(*Token, error) bool) {
 		request := &brokerv1.WatchTokenRequest{Target: target, Options: options}
@@ -26,6 +26,7 @@ func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *br
 			backoff = retry.Backoff{Min: minBackoff, Max: maxBackoff}
 			logged  bool // the current outage
 			entry   *cacheEntry
+			pin     Pin
 		)
 		deliver := func(token *Token) bool {
 			c.cache.store(entry, token)
@@ -38,7 +39,7 @@ func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *br
 			// refusal, but is read after it, is not cached.
 			entry = c.cache.entry(target, request.GetOptions())
 			_, err := attempt(ctx, c, 0, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (struct{}, error) {
-				return struct{}{}, readStream(ctx, broker, request, deliver)
+				return struct{}{}, readStream(ctx, broker, request, &pin, deliver)
 			})
 			if err == nil {
 				return
@@ -59,7 +60,7 @@ func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *br
 }
 
 // readStream returns nil only if deliver returns false.
-func readStream(ctx context.Context, broker brokerv1.BrokerServiceClient, request *brokerv1.WatchTokenRequest, deliver func(*Token) bool) error {
+func readStream(ctx context.Context, broker brokerv1.BrokerServiceClient, request *brokerv1.WatchTokenRequest, pin *Pin, deliver func(*Token) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := broker.WatchToken(ctx, request)
@@ -75,7 +76,10 @@ func readStream(ctx context.Context, broker brokerv1.BrokerServiceClient, reques
 			return err
 		}
 		token, err := newToken(request.GetTarget(), reply.GetToken())
-		if err != nil || !deliver(token) {
+		if err != nil {
+			return err
+		}
+		if err := pin.Check(token.Identity); err != nil || !deliver(token) {
 			return err
 		}
 	}

@@ -95,3 +95,36 @@ func TestAWatchDropsARejectedTokenBeforeTheBrokerAnswers(t *testing.T) {
 		_ = wantError(t, c, teamA, nil)
 	})
 }
+
+func TestAWatchEndsInPlaceOfChangingItsIdentity(t *testing.T) {
+	for name, c := range map[string]struct {
+		target  *brokerv1.Target
+		answers []scripted.Answer
+	}{
+		"another subscription":              {teamA, []scripted.Answer{first, second.With(scripted.Elsewhere)}},
+		"another account":                   {scripted.AWS("team-a"), []scripted.Answer{first, second.With(scripted.Elsewhere)}},
+		"the global credential":             {teamA, []scripted.Answer{first, second.With(scripted.Global)}},
+		"away from the global one and back": {teamA, []scripted.Answer{first.With(scripted.Global), second, first.With(scripted.Global)}},
+	} {
+		testenv.InVirtualTime(t, func(t *testing.T) {
+			broker, connection := scripted.Start(t, c.answers[0])
+			tokens := 0
+			for _, err := range connection.Watch(t.Context(), c.target, nil) {
+				if err != nil {
+					testenv.WantMentions(t, err.Error(), "IDENTITY_CHANGED")
+					break
+				}
+				if tokens++; tokens == len(c.answers) {
+					break
+				}
+				// The next replica knows nothing of this stream.
+				broker.Kill()
+				broker.Script(c.answers[tokens])
+				broker.Resume()
+			}
+			if tokens != len(c.answers)-1 {
+				t.Errorf("%s: got %d of %d tokens, want all but the last", name, tokens, len(c.answers))
+			}
+		})
+	}
+}

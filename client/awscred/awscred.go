@@ -19,11 +19,12 @@ import (
 var errNotAWS = errors.New("awscred: the target is not an AWS target")
 
 // Provider is the aws.CredentialsProvider of one target. It keeps its token until
-// its RefreshAt, so it needs no aws.CredentialsCache. It is safe for concurrent
-// use.
+// its RefreshAt, so it needs no aws.CredentialsCache. It keeps to the account of its
+// first token, as a client.Pin does, and is safe for concurrent use.
 type Provider struct {
 	broker *client.Client
 	target *brokerv1.Target
+	pin    client.Pin
 	token  atomic.Pointer[client.Token]
 }
 
@@ -46,6 +47,9 @@ func (p *Provider) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	if token == nil || !time.Now().Before(token.RefreshAt) {
 		var err error
 		if token, err = p.broker.Token(ctx, p.target, nil); err != nil {
+			return aws.Credentials{}, err
+		}
+		if err := p.pin.Check(token.Identity); err != nil {
 			return aws.Credentials{}, err
 		}
 		p.token.Store(token)
@@ -73,8 +77,10 @@ func LoadConfig(ctx context.Context, broker *client.Client, target *brokerv1.Tar
 	if err != nil {
 		return aws.Config{}, err
 	}
+	provider := New(broker, target)
+	_ = provider.pin.Check(reply.GetIdentity()) // A pin accepts its first identity.
 	return config.LoadDefaultConfig(ctx, append(slices.Clip(options),
 		config.WithRegion(reply.GetAws().GetRegion()),
-		config.WithCredentialsProvider(New(broker, target)),
+		config.WithCredentialsProvider(provider),
 	)...)
 }

@@ -76,3 +76,22 @@ func TestTheOtherCloudIsAnError(t *testing.T) {
 		t.Error("an Azure target gave a config")
 	}
 }
+
+func TestAProviderKeepsToItsFirstAccount(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		here := scripted.Token("here", time.Hour)
+		broker, c := scripted.Start(t, here)
+		used, unused := awscred.New(c, scripted.AWS("team-a")), testenv.Must(awscred.LoadConfig(t.Context(), c, scripted.AWS("team-a")))
+		testenv.Must(used.Retrieve(t.Context()))
+		broker.Script(here.With(scripted.Elsewhere))
+		time.Sleep(6 * time.Minute)
+		for _, provider := range []aws.CredentialsProvider{used, used, unused.Credentials} {
+			_, err := provider.Retrieve(t.Context())
+			if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Reason != brokerv1.ReasonIdentityChanged || !failure.Refused() {
+				t.Errorf("got %v", err)
+			}
+		}
+		broker.Script(here)
+		testenv.Must(used.Retrieve(t.Context()))
+	})
+}

@@ -21,10 +21,12 @@ import (
 )
 
 // Credential is the azcore.TokenCredential of one target. It keeps each token
-// until its RefreshAt, and is safe for concurrent use.
+// until its RefreshAt. It keeps to the subscription of its first token, as a
+// client.Pin does, and is safe for concurrent use.
 type Credential struct {
 	broker *client.Client
 	target *brokerv1.Target
+	pin    client.Pin
 
 	mu     sync.Mutex // guards tokens
 	tokens map[string]*client.Token
@@ -55,6 +57,9 @@ func (c *Credential) GetToken(ctx context.Context, options policy.TokenRequestOp
 		EnableCae: options.EnableCAE,
 		Claims:    options.Claims,
 	}})
+	if err == nil {
+		err = c.pin.Check(token.Identity)
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -100,3 +100,18 @@ func TestTheOtherCloudIsAnError(t *testing.T) {
 		t.Error("no config passed for the public cloud")
 	}
 }
+
+func TestACredentialKeepsToItsFirstSubscriptionAndOffTheGlobalOne(t *testing.T) {
+	own := scripted.Token("own", time.Hour)
+	for _, other := range []scripted.Answer{own.With(scripted.Elsewhere), own.With(scripted.Global)} {
+		_, c := scripted.Start(t, own, other, own)
+		credential := azurecred.New(c, scripted.Azure("team-a"))
+		options := policy.TokenRequestOptions{Scopes: []string{"two/.default"}}
+		testenv.Must(credential.GetToken(t.Context(), policy.TokenRequestOptions{}))
+		_, err := credential.GetToken(t.Context(), options)
+		if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Reason != brokerv1.ReasonIdentityChanged {
+			t.Errorf("got %v", err)
+		}
+		testenv.Must(credential.GetToken(t.Context(), options))
+	}
+}

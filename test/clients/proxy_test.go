@@ -10,6 +10,7 @@ import (
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
 const armScope = "https://management.core.windows.net//.default"
@@ -120,4 +121,35 @@ func TestTheJavaScriptSDKKeepsItsLastKeysAfterARefusal(t *testing.T) {
 	keyID := program.Await(t, `before: (\w+)\n`)[1]
 	b.SetGranted(t, false)
 	program.Await(t, "after: "+keyID)
+}
+
+func TestNoRunningProgramBecomesTheGlobalIdentityWhenItsSecretIsDeleted(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	own := string(testenv.Must(os.ReadFile(filepath.Join(b.Manifests, "azure.yaml"))))
+	fx.Write(t, b.Manifests, "global.yaml", fx.Join(
+		strings.NewReplacer("aso-credential", "aso-controller-settings", brokertest.Namespace, "credbroker-system", "5ab5", "610b").Replace(own),
+		fx.Grant("global", brokertest.Caller, "namespaces: {list: [team-a]}", "azure: {allowGlobal: true}"),
+		"{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}",
+	))
+	proxy, env := startProxy(t, b, brokertest.RoleIdentity)
+	watch := testenv.Start(t, b.env, testenv.Binary(t), "token", "-n", "team-a", "--azure", "--watch")
+	watch.Await(t, "Access token")
+	python := testenv.Start(t, pythonEnv(b.env), testenv.Program(t, "python"), "testdata/long_running.py")
+	python.Await(t, "AKIAFIRST")
+
+	// The change comes during a restart, so that no stream of the broker sees it.
+	b.process.Signal(syscall.SIGKILL)
+	b.process.Wait(t)
+	testenv.NoError(t, os.Remove(filepath.Join(b.Manifests, "azure.yaml")))
+	b.Serve(t, b.address)
+	testenv.WantMentions(t, output(t, b.env, credbroker(t, "config -n team-a --azure")...), "aso-controller-settings")
+
+	for _, program := range []*testenv.Process{proxy, watch} {
+		testenv.WantMentions(t, program.Await(t, "IDENTITY_CHANGED|Level: +global|token ready.*aso-controller-settings")[0], "IDENTITY_CHANGED")
+	}
+	wantFailure(t, "credbroker: IDENTITY_CHANGED", env, append(azureClients["Go"], armScope)...)
+	if !t.Failed() {
+		python.Await(t, "refused: IDENTITY_CHANGED")
+	}
 }

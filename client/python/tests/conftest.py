@@ -28,6 +28,7 @@ class ScriptedBroker(broker_pb2_grpc.BrokerServiceServicer):
     def __init__(self, address):
         self.address = address
         self.answers = ["first"]
+        self.identity = {"subscription_id": "s", "last_credential": "own", "account_id": "1"}
         self.requests = []
         self.server = None
 
@@ -60,13 +61,16 @@ class ScriptedBroker(broker_pb2_grpc.BrokerServiceServicer):
         )
         if request.target.HasField("aws"):
             token.aws.access_key_id, token.aws.secret_access_key = answer, "secret-" + answer
+            token.identity.account_id = self.identity["account_id"]
         else:
+            token.identity.subscription_id = self.identity["subscription_id"]
+            token.identity.last_credential = self.identity["last_credential"]
             token.azure.access_token = "secret-" + answer
         return pb.GetTokenResponse(token=token)
 
     def GetClientConfig(self, request, context):
-        self.GetToken(request, context)
-        return pb.GetClientConfigResponse(aws={"region": "eu-west-1"})
+        identity = self.GetToken(request, context).token.identity
+        return pb.GetClientConfigResponse(identity=identity, aws={"region": "eu-west-1"})
 
     def Explain(self, request, context):
         self.requests.append(request)

@@ -61,6 +61,35 @@ def test_an_sdk_keeps_its_token_until_refresh_at_and_stops_on_a_refusal(
         sign()
 
 
+@pytest.mark.parametrize(
+    ("signer", "change"),
+    [
+        (boto3_signer, {"account_id": "2"}),
+        (azure_signer, {"subscription_id": "other"}),
+        (azure_signer, {"last_credential": ""}),
+        (async_azure_signer, {"last_credential": ""}),
+    ],
+)
+def test_an_sdk_stops_in_place_of_changing_its_identity(broker, client, clock, signer, change):
+    sign, own = signer(client), broker.identity
+    sign()
+    broker.identity = own | change
+    for _ in range(2):
+        clock.skip(301)
+        with pytest.raises(BrokerError, match="IDENTITY_CHANGED") as caught:
+            sign()
+        assert caught.value.refused
+    broker.identity = own | {"subscription_id": "S", "last_credential": "renamed"}
+    assert "first" in sign()
+
+
+def test_a_session_keeps_to_the_account_that_it_was_made_for(broker, client):
+    sign = boto3_signer(client)
+    broker.identity = {"account_id": "2"}
+    with pytest.raises(BrokerError, match="IDENTITY_CHANGED"):
+        sign()
+
+
 def test_a_lazy_session_calls_the_broker_only_when_it_signs(broker, client):
     session = credbroker.boto3_session(AWSTarget("team-a", region="eu-north-1"), client=client, lazy=True)
     s3 = session.client("s3")

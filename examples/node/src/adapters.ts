@@ -1,7 +1,7 @@
 import type { STSClientConfig } from "@aws-sdk/client-sts";
 import type { TokenCredential } from "@azure/core-auth";
 import type { Broker, GetTokenRequest, Target, Token } from "./broker.ts";
-import { BrokerError, toMilliseconds } from "./error.ts";
+import { BrokerError, IdentityChangedError, toMilliseconds } from "./error.ts";
 
 const minute = 60_000;
 
@@ -15,6 +15,7 @@ class TokenCache {
   readonly #broker: Pick<Broker, "getToken">;
   // A refusal replaces the map, so that a reply that arrives after it is not cached.
   #tokens = new Map<string, Cached>();
+  #identity?: Token["identity"];
 
   constructor(broker: Pick<Broker, "getToken">) {
     this.#broker = broker;
@@ -32,6 +33,7 @@ class TokenCache {
     }
     try {
       const token = await this.#broker.getToken(request);
+      this.#keepIdentity(token);
       const fresh = { token, refreshAt: toMilliseconds(token.refresh_at) };
       tokens.set(key, fresh);
       return fresh;
@@ -48,6 +50,19 @@ class TokenCache {
       fallback.refreshAt = Math.min(usableUntil, Date.now() + Math.max(error.retryAfterMs, 10_000));
       return fallback;
     }
+  }
+
+  /** A running program keeps to its first subscription or account, and never moves to the global credential. */
+  #keepIdentity({ identity: next }: Token): void {
+    const last = this.#identity ?? next;
+    if (
+      last?.account_id !== next?.account_id ||
+      last?.subscription_id.toLowerCase() !== next?.subscription_id.toLowerCase() ||
+      (last?.last_credential && !next?.last_credential)
+    ) {
+      throw new IdentityChangedError(next?.source);
+    }
+    this.#identity = next;
   }
 }
 

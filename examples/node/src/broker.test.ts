@@ -87,6 +87,31 @@ for (const signer of [awsSigner, azureSigner]) {
   });
 }
 
+for (const [signer, change] of [
+  [awsSigner, { account_id: "444455556666" }],
+  [azureSigner, { subscription_id: "other" }],
+  [azureSigner, { last_credential: "" }],
+] as const) {
+  test(`${signer.name} stops when its identity becomes ${JSON.stringify(change)}`, async (t) => {
+    const relay = new Relay();
+    const sign = signer(relay);
+    await sign();
+    relay.answer = async (request) => {
+      const token = await broker.getToken(request);
+      return { ...token, identity: token.identity && { ...token.identity, ...change } };
+    };
+    t.mock.timers.enable({ apis: ["Date"], now: Date.now() + 301_000 });
+    await assert.rejects(sign(), { reason: "IDENTITY_CHANGED", refused: true });
+  });
+}
+
+test("a misspelt or unset field does not select the namespace's credential", async () => {
+  for (const fields of [{ credentialFrom: "billing" }, { credential_from: process.env.UNSET_VARIABLE }]) {
+    const target = { namespace: "team-a", azure: fields as object };
+    await assert.rejects(broker.getToken({ target }), /target\.azure\.credential/);
+  }
+});
+
 test("a replaced certificate is used for the next call", async (t) => {
   const dir = mkdtempSync(join(tmpdir(), "credbroker-"));
   t.after(() => rmSync(dir, { recursive: true }));

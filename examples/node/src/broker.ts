@@ -44,6 +44,18 @@ export function optionsFromEnvironment(): BrokerOptions {
   return { address, ca, cert, key };
 }
 
+/** The encoder silently drops a misspelt or unset field, and the request would then ask for a broader credential. */
+function checkFields(path: string, written: unknown, encoded: unknown): void {
+  if (written === undefined || written === null || encoded === undefined) {
+    throw new TypeError(`${path} is misspelt or has no value: correct it, or leave it out`);
+  }
+  if (typeof written === "object") {
+    for (const [name, value] of Object.entries(written)) {
+      checkFields(`${path}.${name}`, value, Object(encoded)[name]);
+    }
+  }
+}
+
 /** A connection to every replica of the broker. A process needs only one. */
 export class Broker {
   readonly #options: BrokerOptions;
@@ -56,6 +68,8 @@ export class Broker {
   /** Asks for a token, and rejects with a BrokerError. Do not log the token: log its fingerprint. */
   getToken(request: GetTokenRequest): Promise<Token> {
     return new Promise((resolve, reject) => {
+      const { requestSerialize, requestDeserialize } = BrokerService.service.GetToken;
+      checkFields("target", request.target, requestDeserialize(requestSerialize(request)).target);
       this.#client().GetToken(request, (error, reply) => {
         if (reply?.token) {
           resolve(reply.token);

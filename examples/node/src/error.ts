@@ -30,6 +30,16 @@ export class BrokerError extends Error {
   }
 }
 
+/** An adapter's own refusal of a token, with the fields that a BrokerError has for one. */
+export class IdentityChangedError extends Error {
+  readonly reason = "IDENTITY_CHANGED";
+  readonly refused = true;
+
+  constructor(source?: string) {
+    super(`IDENTITY_CHANGED: ${source} is not the identity that this program started with: restore that, or restart`);
+  }
+}
+
 /** Converts a Duration, or a Timestamp. One that is unset gives 0. */
 export function toMilliseconds(time: { seconds: number; nanos: number } | null): number {
   return time ? time.seconds * 1000 + Math.floor(time.nanos / 1e6) : 0;

@@ -5,8 +5,6 @@ import type { ProtoGrpcType as BrokerTypes } from "../generated/broker.ts";
 import type { ProtoGrpcType as StatusTypes } from "../generated/status.ts";
 
 const definition = loadSync(["credbroker/v1/broker.proto", "status.proto"], {
-  // Without keepCase the loader silently drops a field written as credential_from,
-  // and the request then asks for a broader credential.
   keepCase: true,
   longs: Number,
   enums: String,

@@ -40,7 +40,7 @@ func Token(name string, lifetime time.Duration) Answer {
 			Cloud:       &brokerv1.Token_Azure{Azure: &brokerv1.AzureToken{AccessToken: "secret-" + name}},
 			RefreshAt:   timestamppb.New(time.Now().Add(5 * time.Minute)),
 			Fingerprint: name,
-			Identity:    &brokerv1.Identity{Source: "Secret/team-a/" + name, ClientId: ClientID, AccountId: AccountID},
+			Identity: &brokerv1.Identity{Source: "Secret/team-a/" + name, LastCredential: name, SubscriptionId: "subscription", ClientId: ClientID},
 		}
 		keys := &brokerv1.AWSToken{AccessKeyId: name, SecretAccessKey: "secret-" + name}
 		if lifetime != 0 {
@@ -48,10 +48,34 @@ func Token(name string, lifetime time.Duration) Answer {
 		}
 		if target.GetAws() != nil {
 			token.Cloud = &brokerv1.Token_Aws{Aws: keys}
+			token.Identity = &brokerv1.Identity{Source: "AWSClusterRoleIdentity/" + name, AccountId: AccountID}
 		}
 		return token, nil
 	}
 }
+
+// With returns an answer whose token has a changed identity.
+func (a Answer) With(change func(*brokerv1.Identity)) Answer {
+	return func(ctx context.Context, target *brokerv1.Target) (*brokerv1.Token, error) {
+		token, err := a(ctx, target)
+		if err == nil {
+			change(token.GetIdentity())
+		}
+		return token, err
+	}
+}
+
+// Elsewhere puts an identity in another subscription or account.
+func Elsewhere(i *brokerv1.Identity) {
+	if i.GetAccountId() != "" {
+		i.AccountId = "444455556666"
+	} else {
+		i.SubscriptionId = "other"
+	}
+}
+
+// Global makes an identity the global Azure credential, in the same subscription.
+func Global(i *brokerv1.Identity) { i.LastCredential, i.Level = "", brokerv1.Level_LEVEL_GLOBAL }
 
 // Fail answers with an error in the broker's form.
 func Fail(reason brokerv1.Reason, retryAfter time.Duration) Answer {

@@ -11,6 +11,7 @@ from azure.core.credentials import AccessToken, AccessTokenInfo, TokenRequestOpt
 
 from credbroker._client import Client
 from credbroker._error import BrokerError
+from credbroker._pin import Pin
 from credbroker._target import AzureTarget
 from credbroker._token import Token
 
@@ -28,7 +29,7 @@ class AzureCredential:
     def __init__(self, client: Client, target: AzureTarget) -> None:
         if not isinstance(target, AzureTarget):
             raise TypeError(f"an Azure credential needs an AzureTarget, not {type(target).__name__}")
-        self._client, self._target = client, target
+        self._client, self._target, self._pin = client, target, Pin()
         self._lock = threading.Lock()  # Guards _cached.
         self._cached: dict[Hashable, Token] = {}
 
@@ -74,6 +75,7 @@ class AzureCredential:
             token = self._client.token(
                 self._target, scopes=scopes, tenant_id=tenant_id, enable_cae=enable_cae, claims=claims
             )
+            self._pin.check(token.identity)
         except BrokerError as error:
             if error.refused:
                 self.close()

@@ -17,6 +17,7 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/internal/lease"
+	"github.com/credbroker/credbroker/internal/pin"
 )
 
 const (
@@ -76,7 +77,7 @@ it, use config or explain.`,
 }
 
 // printChanges prints each token that differs from the last, if only in its
-// subscription or source, until a refusal or an interrupt.
+// source, until a refusal or an interrupt.
 func printChanges(w io.Writer, out output.Flag, last *client.Token, tokens iter.Seq2[*client.Token, error]) error {
 	for token, err := range tokens {
 		if errors.Is(err, context.Canceled) {
@@ -84,6 +85,10 @@ func printChanges(w io.Writer, out output.Flag, last *client.Token, tokens iter.
 		}
 		if err != nil {
 			return err
+		}
+		// The watch knows nothing of the token that came before it.
+		if err := pin.Check(last.Identity, token.Identity); err != nil {
+			return &client.Error{Reason: brokerv1.ReasonIdentityChanged, Message: err.Error()}
 		}
 		if token.Fingerprint == last.Fingerprint && proto.Equal(token.Identity, last.Identity) {
 			continue

@@ -10,15 +10,15 @@ import (
 	"github.com/credbroker/credbroker/client"
 )
 
-func TestWatchPrintsANewSubscriptionForTheSameToken(t *testing.T) {
-	in := func(subscription string) *client.Token {
-		return &client.Token{Fingerprint: "same", Identity: &brokerv1.Identity{SubscriptionId: subscription}}
+func TestWatchPrintsANewSourceOfTheSameTokenAndStopsAtANewSubscription(t *testing.T) {
+	from := func(source, subscription string) *client.Token {
+		return &client.Token{Fingerprint: "same", Identity: &brokerv1.Identity{Source: source, SubscriptionId: subscription}}
 	}
 	var out strings.Builder
-	err := printChanges(&out, output.Flag{}, in("old"), func(yield func(*client.Token, error) bool) {
-		_ = yield(in("old"), nil) && yield(in("new"), nil) && yield(in("new"), nil)
+	err := printChanges(&out, output.Flag{}, from("old", "a"), func(yield func(*client.Token, error) bool) {
+		_ = yield(from("old", "a"), nil) && yield(from("new", "a"), nil) && yield(from("new", "a"), nil) && yield(from("new", "b"), nil)
 	})
-	if got := out.String(); err != nil || strings.Contains(got, "old") || strings.Count(got, "new") != 1 {
+	if got := out.String(); err == nil || strings.Contains(got, "old") || strings.Count(got, "new") != 1 {
 		t.Errorf("got %v after:\n%s", err, got)
 	}
 }

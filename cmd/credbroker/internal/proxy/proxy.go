@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/credbroker/credbroker/client/proxy"
+	"github.com/credbroker/credbroker/internal/proxy"
 )
 
 // NewCommand returns the proxy command.

@@ -76,5 +76,5 @@ func azureToken(ctx context.Context, w *watcher, resource string) (*client.Token
 		}
 	}
 	scope := strings.TrimSuffix(resource, "/.default") + "/.default"
-	return w.broker.Token(ctx, w.target, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{Scopes: []string{scope}}})
+	return w.fetch(ctx, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{Scopes: []string{scope}}})
 }

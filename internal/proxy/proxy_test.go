@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credbroker/credbroker/client/proxy"
+	"github.com/credbroker/credbroker/internal/proxy"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )

@@ -2,7 +2,8 @@
 // broker, by the protocols that those SDKs already speak on loopback: AWS
 // container credentials at /aws, and Azure App Service identity at /azure.
 //
-// A request never chooses the identity. The proxy has one target for each cloud.
+// A request never chooses the identity. The proxy has one target for each cloud,
+// and keeps to the subscription or account of its first token.
 package proxy
 
 import (

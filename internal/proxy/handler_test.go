@@ -175,6 +175,25 @@ func TestARefusalStopsServiceUntilItIsLifted(t *testing.T) {
 	})
 }
 
+func TestItServesNoOtherIdentityThanItsFirst(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		own := scripted.Token("a", time.Hour)
+		broker, h := start(t, own)
+		wantTokens(t, h, "a")
+		broker.Script(own.With(scripted.Elsewhere))
+		for range 2 { // The second time, a new watch has started.
+			synctest.Wait()
+			for _, path := range append(bothPaths, "/azure?resource=https://vault.azure.net") {
+				wantRejection(t, h, request(path), http.StatusForbidden, brokerv1.ReasonIdentityChanged)
+			}
+			testenv.WantMentions(t, fmt.Sprint(h.ready()), "no azure token: IDENTITY_CHANGED", "no aws token: IDENTITY_CHANGED")
+			time.Sleep(time.Minute)
+		}
+		broker.Script(own)
+		wantTokens(t, h, "a")
+	})
+}
+
 func TestItIsReadyOnlyWhileItHasEveryToken(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		refusal := scripted.Fail(brokerv1.ReasonCallerNotGranted, 0)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -24,6 +25,7 @@ type watcher struct {
 	target *brokerv1.Target
 	cloud  string
 	log    *slog.Logger
+	pin    client.Pin // outlasts each watch
 
 	config     atomic.Pointer[brokerv1.GetClientConfigResponse] // nil until known
 	latest     atomic.Pointer[client.Token]                     // nil after a refusal
@@ -67,15 +69,18 @@ func (w *watcher) watch(ctx context.Context) error {
 		return err
 	}
 	w.config.Store(config)
-	var token *client.Token
-	for token, err = range w.broker.Watch(ctx, w.target, nil) {
+	for token, err := range w.broker.Watch(ctx, w.target, nil) {
 		if err == nil {
-			w.latest.Store(token)
-			w.lastReason.Store(new(reasonNoBroker)) // Only an outage lets this token run out.
-			w.log.Info("token ready", "token", token)
+			err = w.pin.Check(token.Identity)
 		}
+		if err != nil {
+			return err
+		}
+		w.latest.Store(token)
+		w.lastReason.Store(new(reasonNoBroker)) // Only an outage lets this token run out.
+		w.log.Info("token ready", "token", token)
 	}
-	return err
+	return errors.New("the watch ended")
 }
 
 // current returns the watched token if it has a minute left, and otherwise nil.
@@ -101,5 +106,16 @@ func (w *watcher) token(ctx context.Context) (*client.Token, error) {
 	if t := w.current(); t != nil {
 		return t, nil
 	}
-	return w.broker.Token(ctx, w.target, nil)
+	return w.fetch(ctx, nil)
+}
+
+func (w *watcher) fetch(ctx context.Context, options *brokerv1.TokenOptions) (*client.Token, error) {
+	token, err := w.broker.Token(ctx, w.target, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.pin.Check(token.Identity); err != nil {
+		return nil, err
+	}
+	return token, nil
 }
