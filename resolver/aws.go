@@ -1,11 +1,13 @@
 package resolver
 
 import (
+	"context"
 	"slices"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -16,7 +18,7 @@ const maxLinks = 8
 func (rs *resolution) chooseAWS() (*plan.Plan, error) {
 	req := &rs.req.aws
 	rs.check = "identity"
-	leaf, err := rs.findIdentity(req.identity)
+	leaf, err := rs.findIdentity()
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +53,11 @@ func (rs *resolution) chooseAWS() (*plan.Plan, error) {
 	return p, nil
 }
 
-func (rs *resolution) findIdentity(key object.Key) (*object.Object, error) {
+func (rs *resolution) findIdentity() (*object.Object, error) {
+	if rs.req.aws.roleARN != "" {
+		return rs.selectRole()
+	}
+	key := rs.req.aws.identity
 	o, err := rs.view.Get(rs.ctx, key)
 	switch {
 	case err != nil || o != nil:
@@ -112,26 +118,30 @@ func (rs *resolution) checkLinkAdmits(o, leaf *object.Object) error {
 	return err
 }
 
-// checkSourceGranted refuses a source unless the grant allows it, because whoever holds
-// a source can assume every role behind it, whichever namespaces those roles admit.
-func (rs *resolution) checkSourceGranted(leaf *object.Object) (err error) {
-	if rs.permissions.source || leaf.Key.Kind == v1alpha1.KindAWSServiceAccountIdentity {
+// IsSource reports whether roles can be assumed with o, which may be of any kind. Whoever holds a
+// source can assume every role behind it, whichever namespaces those roles admit.
+func IsSource(ctx context.Context, view catalog.View, o *object.Object) (bool, error) {
+	switch o.Key.Kind {
+	case v1alpha1.KindAWSClusterControllerIdentity, v1alpha1.KindAWSClusterStaticIdentity:
+		return true, nil
+	case v1alpha1.KindAWSClusterRoleIdentity:
+		return view.IsSource(ctx, o.Key)
+	}
+	return false, nil
+}
+
+func (rs *resolution) checkSourceGranted(leaf *object.Object) error {
+	if rs.isGranted(leaf.Key, true) {
 		return nil
 	}
 	rs.check = "hand-out"
-	isSource := leaf.Identity.Role == nil
-	if !isSource {
-		if isSource, err = rs.view.IsSource(rs.ctx, leaf.Key); err != nil {
-			return err
-		}
+	if isSource, err := IsSource(rs.ctx, rs.view, leaf); err != nil || !isSource {
+		return err
 	}
-	if isSource {
-		fix := "use a role, or list it in aws.allowSources"
-		if rs.accessMethod.stsEndpoint {
-			fix = "use a role that no other is assumed with, since the STS endpoint never gives out a source"
-		}
-		return refusal.New(brokerv1.ReasonIdentityNotGranted, leaf.Name,
-			"is a source that other roles can be assumed with, and the caller's grant does not allow it: %s", fix)
+	fix := "use a role, or list it in aws.allowSources"
+	if rs.access.OwnNamespaceOnly() {
+		fix = "use a role that no other is assumed with, since " + rs.access.rule().title + " never gives out a source"
 	}
-	return nil
+	return refusal.New(brokerv1.ReasonIdentityNotGranted, leaf.Name,
+		"is a source that other roles can be assumed with, and the caller's grant does not allow it: %s", fix)
 }

@@ -17,14 +17,18 @@ func (rs *resolution) planChain(chain []*object.Object) (_ *plan.AWS, err error)
 	for _, o := range slices.Backward(chain) {
 		rs.check = "chain"
 		id := o.Identity
-		link := plan.AWS{Common: plan.Common{Source: o.Name, ConcurrencyKey: o.Name, Method: id.Method, Federation: id.Federation}, Parent: parent}
+		link := plan.AWS{Common: commonOf(o), Parent: parent}
+		link.Method, link.Federation = id.Method, id.Federation
+		if parent != nil {
+			dependOn(&link.Common, parent.Life, parent.Revision)
+		}
 		perNamespace = perNamespace || id.PerNamespace
 		if rs.req != nil && (perNamespace || id.Allowed.IsSingle()) {
-			link.ConcurrencyKey = rs.req.namespace
+			rs.makeOwn(&link.Common)
 		}
 		switch {
 		case id.Method == brokerv1.Method_METHOD_STATIC_KEYS:
-			link.Keys, err = rs.readStaticKeys(o)
+			link.Keys, err = rs.readStaticKeys(o, &link.Common)
 		case id.Role != nil:
 			link.Role, err = rs.planRole(o, parent)
 		}
@@ -36,7 +40,7 @@ func (rs *resolution) planChain(chain []*object.Object) (_ *plan.AWS, err error)
 	return parent, nil
 }
 
-func (rs *resolution) readStaticKeys(identity *object.Object) (*plan.StaticKeys, error) {
+func (rs *resolution) readStaticKeys(identity *object.Object, link *plan.Common) (*plan.StaticKeys, error) {
 	o, err := rs.getSecretOf(identity, identity.Identity.Secret)
 	if err != nil {
 		return nil, err
@@ -45,6 +49,7 @@ func (rs *resolution) readStaticKeys(identity *object.Object) (*plan.StaticKeys,
 	if err := checkValid(o, problems); err != nil {
 		return nil, err
 	}
+	dependOn(link, o.Life, o.Revision)
 	rs.pass(o.Name, "holds the keys of ", identity.Name)
 	if partition := identity.Identity.Partition; partition != "" {
 		keys = new(*keys)

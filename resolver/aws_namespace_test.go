@@ -49,7 +49,7 @@ func TestTheNamespaceIsFilledInOrTheRoleIsRefused(t *testing.T) {
 func TestOnlyTheLinksBeforeANamespacesOwnSessionAreShared(t *testing.T) {
 	r := newResolver(t, open(t, resolver.Kinds{}, fx.GrantAll(), fx.Controller("{}"), fx.Namespace("a"), fx.Namespace("b"),
 		fx.Role("jump", "", "{}"), fx.Role("tagged", "Role/jump", "{}", "tags: {ns: '{namespace}'}"), fx.Role("r", "Role/tagged", "{}")), resolver.Config{})
-	a, b := resolve(t, r, fx.AWS("a", "Role/r"), nil).AWS, resolve(t, r, fx.AWS("b", "Role/r"), nil).AWS
+	a, b := resolve(t, r, fx.AWS("a", "Role/r"), nil).AWS(), resolve(t, r, fx.AWS("b", "Role/r"), nil).AWS()
 	for _, wantShared := range list(false, false, true, true) {
 		if shared := a.Key() == b.Key(); shared != wantShared {
 			t.Errorf("%s: the session is shared: %v", a.Source, shared)

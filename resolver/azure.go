@@ -16,6 +16,9 @@ const maxOwnerSteps = 8
 // applies decides, even if its credential is invalid.
 func (rs *resolution) chooseAzure() (*plan.Plan, error) {
 	req := &rs.req.azure
+	if req.clientID != "" {
+		return rs.selectClient()
+	}
 
 	rs.check = "resource credential"
 	if req.credentialFrom != "" {

@@ -17,56 +17,58 @@ const assertionLifetime = 10 * time.Minute
 
 // useSecret turns the Secret that a level chose into a plan.
 func (rs *resolution) useSecret(o *object.Object, level brokerv1.Level) (*plan.Plan, error) {
-	isGlobal := o.Key == rs.globalSecret
-	if isGlobal && !rs.permissions.global {
+	if !rs.isGranted(o.Key, false) {
 		return nil, refusal.New(brokerv1.ReasonIdentityNotGranted, o.Name,
 			"is the global credential, which the caller's grant does not allow: give namespace %s its own Secret %s, or set azure.allowGlobal",
 			rs.req.namespace, namespaceSecretName)
 	}
-	c, federation, err := rs.readAzureSecret(o)
+	c, common, err := rs.readAzureSecret(o)
 	if err != nil {
 		return nil, err
 	}
-	source := o
-	if c.SharedIdentity != "" {
-		if source, err = rs.findSharedIdentity(o, c.SharedIdentity); err != nil {
+	p := &plan.Plan{Level: level, SubscriptionID: c.SubscriptionID, Shared: o.Key == rs.globalSecret}
+	if !p.Shared {
+		p.LastCredential = o.Key.Name
+	}
+	if c.IsReference() {
+		identity, err := rs.findSharedIdentity(o, c)
+		if err != nil {
 			return nil, err
 		}
-		subscriptionID := c.SubscriptionID
-		if c, federation, err = rs.readSharedIdentity(source); err != nil {
-			return nil, err
-		}
-		c.SubscriptionID = subscriptionID
+		return rs.useSharedIdentity(identity, p)
 	}
-	shared := isGlobal || source != o
-	if rs.tracing {
-		rs.pass(source.Name, "client ", c.ClientID, ", by ", methodName(c.Method))
+	if err := rs.checkOpensSecret(common.Federation); err != nil {
+		return nil, err
 	}
-	if source == o {
-		rs.warnOfExpiry(o, c)
-	}
-	if !shared && usesBrokersIdentity(c, federation) {
+	rs.passAzure(o, c)
+	rs.warnOfExpiry(o, c)
+	if !p.Shared && usesBrokersIdentity(&common) {
 		rs.warn(o.Name, "is proved with the broker's own identity, so other tenants that may do the same can use it too")
 	}
-	if err := rs.checkSubscription(o, c); err != nil {
+	return rs.planAzure(p, o, c, common)
+}
+
+func (rs *resolution) passAzure(source *object.Object, c *object.AzureSecret) {
+	rs.pass(source.Name, "client ", c.ClientID, ", by ", methodName(c.Method))
+}
+
+// planAzure completes p with the credential that source defines.
+func (rs *resolution) planAzure(p *plan.Plan, source *object.Object, c *object.AzureSecret, common plan.Common) (*plan.Plan, error) {
+	if err := rs.checkSubscription(p); err != nil {
 		return nil, err
 	}
 	tenant, additionalTenants, err := rs.chooseTenant(source, c)
 	if err != nil {
 		return nil, err
 	}
-
-	p := &plan.Plan{SourceVersion: source.Version, Level: level, Shared: shared, SubscriptionID: c.SubscriptionID, AdditionalTenants: additionalTenants}
-	if !isGlobal {
-		p.LastCredential = o.Key.Name
+	if !p.Shared {
+		rs.makeOwn(&common)
+	} else if !rs.hasUsualScope() {
+		common.ConcurrencyKey = rs.req.namespace
 	}
-	concurrencyKey := rs.req.namespace
-	if shared && rs.hasUsualScope() {
-		concurrencyKey = source.Name
-	}
+	p.SourceVersion, p.AdditionalTenants = source.Version, additionalTenants
 	p.Credential = source.Planned.Azure(plan.Azure{
-		Common:   plan.Common{Source: source.Name, ConcurrencyKey: concurrencyKey, Method: c.Method, Federation: federation},
-		TenantID: tenant, ClientID: c.ClientID, Secret: c.Material,
+		Common: common, TenantID: tenant, ClientID: c.ClientID, Secret: c.Material,
 		Scope: rs.req.azure.scope, EnableCAE: rs.req.azure.enableCAE,
 	})
 	return p, nil
@@ -77,20 +79,28 @@ func (rs *resolution) useSecret(o *object.Object, level brokerv1.Level) (*plan.P
 // to the requesting namespace, and not to a shared credential.
 func (rs *resolution) hasUsualScope() bool {
 	req := &rs.req.azure
-	return req.resource == "" || rs.permissions.scopeAsGranted || strings.HasPrefix(req.scope, req.resource)
+	return req.resource == "" || strings.HasPrefix(req.scope, req.resource) ||
+		slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return slices.Contains(o.Grant.Scopes, req.scope) })
 }
 
-func (rs *resolution) checkSubscription(o *object.Object, c *object.AzureSecret) error {
+func (rs *resolution) checkSubscription(p *plan.Plan) error {
 	rs.check = "subscription"
-	switch recorded := rs.req.azure.subscriptionID; {
-	case recorded == "":
+	recorded := rs.req.azure.subscriptionID
+	if recorded == "" {
 		rs.skip("", "none is recorded on the resource")
-	case strings.EqualFold(recorded, c.SubscriptionID):
-		rs.pass(o.Name, "is for the recorded subscription, ", c.SubscriptionID)
-	default:
-		return refusal.New(brokerv1.ReasonSubscriptionMismatch, o.Name,
+		return nil
+	}
+	secret := rs.globalSecret
+	if p.LastCredential != "" {
+		secret = secretKey(rs.req.namespace, p.LastCredential)
+	}
+	if !strings.EqualFold(recorded, p.SubscriptionID) {
+		return refusal.New(brokerv1.ReasonSubscriptionMismatch, secret.String(),
 			"is for subscription %s, but the resource was created in %s: point it back at a credential for that subscription",
-			c.SubscriptionID, recorded)
+			p.SubscriptionID, recorded)
+	}
+	if rs.tracing {
+		rs.pass(secret.String(), "is for the recorded subscription, ", p.SubscriptionID)
 	}
 	return nil
 }
@@ -114,29 +124,31 @@ func (rs *resolution) chooseTenant(source *object.Object, c *object.AzureSecret)
 }
 
 // readAzureSecret makes the checks of a Secret that do not depend on the request.
-func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, *plan.Federation, error) {
+func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, plan.Common, error) {
+	common := commonOf(o)
 	if err := checkUsable(o); err != nil {
-		return nil, nil, err
+		return nil, common, err
 	}
 	read := (*object.Secret).AsTenantCredential
 	if o.Key == rs.globalSecret {
 		read = (*object.Secret).AsGlobalCredential
 		if isBlankGlobal(o) {
-			return nil, nil, refusal.New(brokerv1.ReasonCredentialNotFound, o.Name, "has a blank subscription, so it holds no credential: name another Secret")
+			return nil, common, refusal.New(brokerv1.ReasonCredentialNotFound, o.Name, "has a blank subscription, so it holds no credential: name another Secret")
 		}
 	}
 	c, problems := read(o.Secret)
 	if err := checkValid(o, problems); err != nil {
-		return nil, nil, err
+		return nil, common, err
 	}
 	if err := rs.checkEndpoints(o, c); err != nil {
-		return nil, nil, err
+		return nil, common, err
 	}
 	federation, err := rs.azureFederation(o, c)
-	if err == nil && o.Key != rs.globalSecret && usesBrokersIdentity(c, federation) {
+	common.Method, common.Federation = c.Method, federation
+	if err == nil && o.Key != rs.globalSecret && usesBrokersIdentity(&common) {
 		err = rs.checkBrokerIdentityUse(o, c)
 	}
-	return c, federation, err
+	return c, common, err
 }
 
 func (rs *resolution) checkEndpoints(o *object.Object, c *object.AzureSecret) error {
@@ -168,8 +180,8 @@ func (rs *resolution) azureFederation(o *object.Object, c *object.AzureSecret) (
 	return f, rs.checkServiceAccount(o, object.KeyServiceAccount, f)
 }
 
-func usesBrokersIdentity(c *object.AzureSecret, f *plan.Federation) bool {
-	return c.Method == brokerv1.Method_METHOD_MANAGED_IDENTITY || f != nil && f.IsBrokers()
+func usesBrokersIdentity(c *plan.Common) bool {
+	return c.Method == brokerv1.Method_METHOD_MANAGED_IDENTITY || c.Federation != nil && c.Federation.IsBrokers()
 }
 
 // checkBrokerIdentityUse checks a tenant's Secret that relies on the broker's own

@@ -28,7 +28,7 @@ const (
 
 func subjectIs(want string) func(*testing.T, *plan.Plan) {
 	return func(t *testing.T, p *plan.Plan) {
-		if got := p.Federation().Subject(); got != want {
+		if got := p.Base().Federation.Subject(); got != want {
 			t.Errorf("the subject is %q, want %q", got, want)
 		}
 	}

@@ -129,7 +129,7 @@ func TestNamespacesOnASharedIdentityShareItsTokenAndPayForTheirOwnSpellings(t *t
 		"api://myapi/.default":                  sharedSource,
 		"api://mYaPi/.default":                  "a",
 	} {
-		if got := resolve(t, r, fx.Azure("a", nil), scopes(scope)).Azure.ConcurrencyKey; got != want {
+		if got := resolve(t, r, fx.Azure("a", nil), scopes(scope)).Azure().ConcurrencyKey; got != want {
 			t.Errorf("%s counts against %s, want %s", scope, got, want)
 		}
 	}

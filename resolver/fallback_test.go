@@ -107,7 +107,7 @@ func (u *unreliable) Get(ctx context.Context, key object.Key) (*object.Object, e
 	return u.view.Get(ctx, key)
 }
 
-func (u *unreliable) Find(ctx context.Context, key object.Key) ([]*object.Object, error) {
+func (u *unreliable) Find(ctx context.Context, key object.Query) ([]*object.Object, error) {
 	if err := u.read(); err != nil {
 		return nil, err
 	}

@@ -2,83 +2,80 @@ package resolver
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
-// extraPermissions is the union of allowGlobal, allowIdentities and allowSources over the grants
-// that cover a request. A request needs at most one of the three, so the union never allows a
-// request that no single grant allows.
-type extraPermissions struct {
-	global     bool     // the global Azure credential
-	identities []string // AzureSharedIdentity names, or "*"
-	source     bool     // the AWS identity asked for, even if it is a source
-
-	// scopeAsGranted says that a grant spells the scope as the request does.
-	scopeAsGranted bool
-}
-
-// grantBufferSize is how many matching grants fit on the stack. More than that cause an allocation.
-const grantBufferSize = 4
-
-func (rs *resolution) authorize(caller string, acceptExplainOnly bool) error {
+// authorize sets rs.grants to the grants that cover the request, or refuses it.
+func (rs *resolution) authorize(caller string, acceptExplainOnly bool) (err error) {
 	rs.check = "grant"
-	var space [grantBufferSize]*object.Object
-	grants, err := rs.findGrants(space[:0], caller, rs.givesToken)
-	if err == nil && len(grants) == 0 && acceptExplainOnly {
-		grants, err = rs.findGrants(grants, caller, rs.givesExplanation)
+	rs.grants, err = rs.findGrants(nil, caller, rs.givesToken)
+	if err == nil && len(rs.grants) == 0 && acceptExplainOnly {
+		rs.grants, err = rs.findGrants(nil, caller, rs.givesExplanation)
 	}
 	if err != nil {
 		return err
 	}
-	if len(grants) == 0 {
+	if len(rs.grants) == 0 {
 		return rs.notGranted(caller, acceptExplainOnly)
 	}
-	for _, o := range grants {
-		rs.permissions.add(o.Grant, rs.req)
-	}
-	rs.permissions.source = rs.permissions.source && !rs.accessMethod.stsEndpoint
 	if rs.tracing {
-		rs.explainGrants(caller, grants)
+		rs.explainGrants(caller)
 	}
 	return nil
 }
 
-func (p *extraPermissions) add(g *object.Grant, req *Request) {
-	if !req.isAzure {
-		p.source = p.source || g.AllowsSource(req.aws.identity)
-		return
+// covers reports whether g covers all that req says, apart from its caller and its namespace.
+func (r *Resolver) covers(g *object.Grant, req *Request) bool {
+	switch {
+	case !r.accepts(g) || !r.access.gives(req.cloud):
+		return false
+	case req.cloud == plan.CloudAzure:
+		return g.Azure && (req.azure.resource == "" || slices.Contains(g.Resources, req.azure.resource))
+	case req.cloud == plan.CloudAWS:
+		return req.aws.roleARN != "" || r.Allows(g, req.aws.identity, false)
 	}
-	p.global = p.global || g.AllowGlobal
-	p.identities = append(p.identities, g.AllowIdentities...)
-	p.scopeAsGranted = p.scopeAsGranted || slices.Contains(g.Scopes, req.azure.scope)
+	return false
+}
+
+// isGranted reports whether a grant that covers the request also allows the credential that it leads to.
+func (rs *resolution) isGranted(credential object.Key, isSource bool) bool {
+	return slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return rs.Allows(o.Grant, credential, isSource) })
 }
 
 func (rs *resolution) givesToken(g *object.Grant) bool {
-	return (!g.ExplainOnly || rs.accessMethod.status) && rs.accessMethod.covers(g, rs.req)
+	return (!g.ExplainOnly || rs.forStatus) && rs.covers(g, rs.req)
 }
 
 func (rs *resolution) givesExplanation(g *object.Grant) bool {
-	return g.ExplainOnly && rs.accessMethod.covers(g, rs.req)
+	return g.ExplainOnly && rs.covers(g, rs.req)
 }
 
-// notGranted returns the refusal. If a grant covers the request for another access method, the
-// refusal names the field that the grant lacks.
+// unrestricted returns a Resolver for which every grant counts.
+func (r *Resolver) unrestricted() *Resolver {
+	all := r.For(Certificate)
+	all.forStatus = false
+	return all
+}
+
+// notGranted returns the refusal. If a grant covers the request for another way in, the refusal
+// names the field that the grant lacks.
 func (rs *resolution) notGranted(caller string, acceptExplainOnly bool) error {
 	fix := "add one, or run credbroker check to see what the existing ones allow"
-	if rs.accessMethod != (accessMethod{}) {
+	if requirement := rs.requirement(); requirement != "" {
+		all := rs.unrestricted()
 		others, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
-			return (acceptExplainOnly || rs.accessMethod.status || !g.ExplainOnly) && accessMethod{}.covers(g, rs.req)
+			return (acceptExplainOnly || rs.forStatus || !g.ExplainOnly) && all.covers(g, rs.req)
 		})
 		if err != nil {
 			return err
 		}
 		if len(others) > 0 {
-			fix = rs.accessMethod.fix()
+			fix = requirement
 		}
 	}
 	return refusal.New(brokerv1.ReasonCallerNotGranted, "",
@@ -92,55 +89,52 @@ func (rs *resolution) authorizeExplainingOthers(caller string) error {
 		return err
 	}
 	if len(grants) == 0 {
-		fields := "explainOnly"
-		if rs.accessMethod.enrolled {
-			fields += " and allowEnrollment"
-		}
-		return refusal.New(brokerv1.ReasonCallerNotGranted, "",
-			"no CallerGrant lets %s explain for other callers in namespace %s: add one with %s that covers %s",
-			caller, rs.req.namespace, fields, rs.req.describe())
+		return rs.withRequirement(refusal.New(brokerv1.ReasonCallerNotGranted, "",
+			"no CallerGrant lets %s explain for other callers in namespace %s: add one with explainOnly that covers %s",
+			caller, rs.req.namespace, rs.req.describe()))
 	}
 	rs.pass(slices.MinFunc(grants, byName).Name, "lets ", caller, " explain for other callers")
 	return nil
 }
 
-func (r *Request) describe() string {
-	switch {
-	case !r.isAzure:
-		return "the AWS credentials of " + r.aws.identity.String()
-	case r.azure.resource == "":
-		return "Azure tokens"
+// withRequirement adds to a refusal which grants count, unless all do.
+func (r *Resolver) withRequirement(failure *refusal.Error) *refusal.Error {
+	extended := *failure
+	if requirement := r.requirement(); requirement != "" {
+		extended.Message += "; " + requirement
 	}
-	return "Azure tokens for scope " + strconv.Quote(r.azure.scope)
+	return &extended
 }
 
-func (rs *resolution) explainGrants(caller string, grants []*object.Object) {
-	slices.SortFunc(grants, byName)
-	for _, o := range slices.Compact(grants) {
+func (rs *resolution) explainGrants(caller string) {
+	slices.SortFunc(rs.grants, byName)
+	rs.grants = slices.Compact(rs.grants)
+	for _, o := range rs.grants {
 		if o.Grant.ExplainOnly {
 			rs.warn(o.Name, "lets ", caller, " explain, but not get the token")
 		} else {
-			rs.pass(o.Name, "covers ", caller, rs.describeAccessMethods(o.Grant))
+			rs.pass(o.Name, "covers ", caller, rs.describeAccesses(o.Grant))
 		}
 	}
 }
 
-// describeAccessMethods lists the access methods for which g covers the request. Another caller's
-// access method is not known, so the text then also says if g lacks allowEnrollment.
-func (rs *resolution) describeAccessMethods(g *object.Grant) string {
-	var text string
-	if !rs.req.isAzure && g.ListsRole(rs.req.aws.identity) {
-		text += "; lists the role (awsRoleIdentities)"
+// describeAccesses lists the other ways in for which g covers the request. How another caller comes
+// in is not known, so the text then also says which of the ways to this target g does not count for.
+func (rs *resolution) describeAccesses(g *object.Grant) string {
+	var text strings.Builder
+	if g.ListsRole(rs.req.aws.identity) {
+		text.WriteString("; lists the role (awsRoleIdentities)")
 	}
-	if g.AllowEnrollment {
-		text += "; also when enrolled (allowEnrollment)"
-	} else if rs.forOther {
-		text += "; not when enrolled (no allowEnrollment)"
+	for _, access := range Accesses() {
+		switch rule := access.rule(); {
+		case !access.IsServiceAccount():
+		case rs.For(access).covers(g, rs.req):
+			text.WriteString("; also for " + rule.title)
+		case rs.forOther && !access.OwnNamespaceOnly():
+			text.WriteString("; not for " + rule.title + ", which needs " + rule.fields)
+		}
 	}
-	if (accessMethod{stsEndpoint: true}).covers(g, rs.req) {
-		text += "; also on the STS endpoint (allowSTSEndpoint)"
-	}
-	return text
+	return text.String()
 }
 
 func byName(a, b *object.Object) int { return strings.Compare(a.Name, b.Name) }

@@ -15,7 +15,7 @@ const maxScannedGrants = 8
 // request's namespace. A grant with both a list and a selector may appear twice.
 func (rs *resolution) findGrants(found []*object.Object, caller string, wanted func(*object.Grant) bool) ([]*object.Object, error) {
 	for pattern := range object.CallerPatterns(caller, rs.req.namespace) {
-		listing, err := rs.view.Find(rs.ctx, object.GrantKey(pattern, rs.req.namespace))
+		listing, err := rs.view.Find(rs.ctx, object.GrantsListing(pattern, rs.req.namespace))
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +50,7 @@ func (rs *resolution) findGrants(found []*object.Object, caller string, wanted f
 // namespace. Its cost is proportional to the number of such grants or of the namespace's labels,
 // whichever is smaller.
 func (rs *resolution) findSelectorGrants(pattern string) ([]*object.Object, error) {
-	all, err := rs.view.Find(rs.ctx, object.GrantKey(pattern, ""))
+	all, err := rs.view.Find(rs.ctx, object.GrantsSelecting(pattern))
 	if err != nil || len(all) <= maxScannedGrants {
 		return all, err
 	}
@@ -60,13 +60,13 @@ func (rs *resolution) findSelectorGrants(pattern string) ([]*object.Object, erro
 	if rs.namespace != nil && len(rs.namespace.Labels) >= len(all) {
 		return all, nil
 	}
-	candidates, err := rs.view.Find(rs.ctx, object.AnyLabelsKey(pattern))
+	candidates, err := rs.view.Find(rs.ctx, object.GrantsWithAnyLabels(pattern))
 	if err != nil || rs.namespace == nil {
 		return candidates, err
 	}
 	candidates = slices.Clip(candidates) // The View shares it.
 	for _, label := range rs.namespace.Labels {
-		more, err := rs.view.Find(rs.ctx, object.LabelKey(pattern, label.Key, label.Value))
+		more, err := rs.view.Find(rs.ctx, object.GrantsWithLabel(pattern, label))
 		if err != nil {
 			return nil, err
 		}
@@ -77,9 +77,11 @@ func (rs *resolution) findSelectorGrants(pattern string) ([]*object.Object, erro
 
 // readLabels sets rs.namespace, unless the namespace does not exist or is not watched. Neither case
 // is an error, because a caller without a grant must not learn of it.
-func (rs *resolution) readLabels() error {
-	if err := rs.readNamespace(); err != nil && refusal.From(err).Reason != brokerv1.ReasonNamespaceNotFound {
-		return err
+func (rs *resolution) readLabels() error { return unlessNotWatched(rs.readNamespace()) }
+
+func unlessNotWatched(err error) error {
+	if err != nil && refusal.From(err).Reason == brokerv1.ReasonNamespaceNotFound {
+		return nil
 	}
-	return nil
+	return err
 }

@@ -67,7 +67,7 @@ func TestTheLabelIndexFindsEveryGrantThatAScanWould(t *testing.T) {
 				}
 			}
 			req := testenv.Must(r.Parse(fx.Azure(name, nil), nil))
-			steps, _, _ := r.Explain(t.Context(), fx.Caller, "", &req)
+			steps, _, _ := explain(t, r, fx.Caller, "", &req)
 			for _, step := range steps {
 				if step.GetCheck() == "grant" && step.GetOutcome() == brokerv1.Outcome_OUTCOME_PASSED {
 					got = append(got, step.GetObject())

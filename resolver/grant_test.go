@@ -112,7 +112,7 @@ func TestExplainOnlyGivesExplanationsAndNoTokens(t *testing.T) {
 		{"stranger", "", "a", 1},
 	} {
 		req, _ := r.Parse(fx.Azure(row.namespace, nil), nil)
-		steps, _, err := r.Explain(t.Context(), row.caller, row.asCaller, &req)
+		steps, _, err := explain(t, r, row.caller, row.asCaller, &req)
 		if (err == nil) != (row.refusedAtStep == 0) || err != nil && (len(steps) != row.refusedAtStep || refusal.From(err).Reason != brokerv1.ReasonCallerNotGranted) {
 			t.Errorf("%+v: got %v after %v", row, err, steps)
 		}

@@ -6,7 +6,24 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
+
+// commonOf starts the credential that o defines.
+func commonOf(o *object.Object) plan.Common {
+	return plan.Common{Source: o.Name, ConcurrencyKey: o.Name, Life: o.Life, Revision: o.Revision}
+}
+
+// dependOn makes c's Life and Revision change with those of something behind it.
+func dependOn(c *plan.Common, life, revision uint64) {
+	const spread = 1099511628211 // a large prime, so that two changes do not cancel out
+	c.Life, c.Revision = c.Life*spread+life, c.Revision*spread+revision
+}
+
+// makeOwn marks c's token as one that only the request's namespace gets.
+func (rs *resolution) makeOwn(c *plan.Common) {
+	c.ConcurrencyKey, c.NamespaceLife = rs.req.namespace, rs.namespace.Life
+}
 
 // checkAdmits applies an identity's allowedNamespaces, in either cloud. Its refusal does
 // not name the namespaces that are admitted, because the caller may be a tenant.

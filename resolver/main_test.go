@@ -16,14 +16,16 @@ import (
 
 // decision is a row of a table: objects, a request, and the expected result.
 type decision struct {
-	name         string
-	objects      []string
-	config       resolver.Config
-	kinds        resolver.Kinds
-	caller       string                                      // empty: fx.Caller
-	accessMethod func(*resolver.Resolver) *resolver.Resolver // nil: an issued certificate
-	target       *brokerv1.Target
-	options      *brokerv1.TokenOptions
+	name    string
+	objects []string
+	config  resolver.Config
+	kinds   resolver.Kinds
+	caller  string // empty: fx.Caller
+	access  resolver.Access
+	target  *brokerv1.Target
+	options *brokerv1.TokenOptions
+	// An endpoint's request has one of these in place of a target, and is for namespace a.
+	roleARN, clientID string
 
 	source string // of the plan, if it is allowed
 	level  brokerv1.Level
@@ -53,12 +55,9 @@ func decide(t *testing.T, base []string, rows []decision) {
 	t.Helper()
 	for _, row := range rows {
 		t.Run(row.name, func(t *testing.T) {
-			r := newResolver(t, open(t, row.kinds, append(row.objects, base...)...), row.config)
-			if row.accessMethod != nil {
-				r = row.accessMethod(r)
-			}
+			r := newResolver(t, open(t, row.kinds, append(row.objects, base...)...), row.config).For(row.access)
 			caller := cmp.Or(row.caller, fx.Caller)
-			req, err := r.Parse(row.target, row.options)
+			req, err := row.parse(r)
 			if err != nil {
 				row.check(t, nil, err)
 				return
@@ -66,13 +65,35 @@ func decide(t *testing.T, base []string, rows []decision) {
 			p, err := r.Resolve(t.Context(), caller, &req)
 			row.check(t, p, err)
 
-			steps, p, err := r.Explain(t.Context(), caller, "", &req)
+			steps, p, err := explain(t, r, caller, "", &req)
 			row.check(t, p, err)
 			if failed := steps[len(steps)-1].GetOutcome() == brokerv1.Outcome_OUTCOME_FAILED; failed != (err != nil) {
 				t.Errorf("Explain ends in %v, with the error %v", steps[len(steps)-1], err)
 			}
 		})
 	}
+}
+
+func (row decision) parse(r *resolver.Resolver) (resolver.Request, error) {
+	switch {
+	case row.roleARN != "":
+		return r.ParseRole("a", plan.RoleARN{Text: row.roleARN})
+	case row.clientID != "":
+		return r.ParseClient("a", "aso-workload", row.clientID, row.options)
+	}
+	return r.Parse(row.target, row.options)
+}
+
+// explain returns Explain's result in parts.
+func explain(t testing.TB, r *resolver.Resolver, caller, asCaller string, req *resolver.Request) ([]*brokerv1.Step, *plan.Plan, error) {
+	e, err := r.Trace(t.Context(), caller, asCaller, req)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case e.Refusal != nil:
+		return e.Steps, nil, e.Refusal
+	}
+	return e.Steps, e.Plan, nil
 }
 
 func (row decision) check(t *testing.T, p *plan.Plan, err error) {

@@ -23,13 +23,13 @@ type Report struct {
 	// Notes name the Secrets that a credential depends on and that could not be read, such as a
 	// SealedSecret. The rest of the report assumes that they are valid.
 	Notes []Finding `json:"notes"`
-	// Access lists what each caller can get, sorted by namespace.
-	Access []Access `json:"access"`
+	// AccessRow lists what each caller can get, sorted by namespace.
+	Access []AccessRow `json:"access"`
 }
 
 // NewReport returns an empty report, whose lists are [] in JSON and not null.
 func NewReport() *Report {
-	return &Report{[]Finding{}, []Finding{}, []NamespaceReport{}, []GrantReport{}, []Trust{}, []string{}, []Finding{}, []Access{}}
+	return &Report{[]Finding{}, []Finding{}, []NamespaceReport{}, []GrantReport{}, []Trust{}, []string{}, []Finding{}, []AccessRow{}}
 }
 
 // Finding is something wrong with an object.
@@ -133,12 +133,12 @@ func (rp *reporter) addObject(o *object.Object) {
 	case o.Identity != nil && rs.checkSourceGranted(o) != nil:
 		rp.Sources = append(rp.Sources, o.Name)
 	case o.AzureIdentity != nil:
-		c, federation, _ := rs.readSharedIdentity(o) // validate has returned its error.
-		rp.addAzureCredential(o, c, federation)
+		c, common, _ := rs.readSharedIdentity(o) // validate has returned its error.
+		rp.addAzureCredential(o, c, common.Federation)
 		rp.checkSharedFederation(o)
 	case o.Secret != nil && rs.isAzureCredential(o):
-		c, federation, _ := rs.readAzureSecret(o)
-		rp.addAzureCredential(o, c, federation)
+		c, common, _ := rs.readAzureSecret(o)
+		rp.addAzureCredential(o, c, common.Federation)
 	}
 }
 
@@ -175,10 +175,10 @@ func (rp *reporter) addNamespace(t *tenant) {
 	entry := NamespaceReport{Name: t.name, AWS: []string{}, Callers: []string{}}
 	choose := func(req Request) (*plan.Plan, error) {
 		rs := rp.begin(rp.resolution.Resolver, req)
-		rs.permissions = extraPermissions{global: true, identities: []string{"*"}, source: true}
+		rs.grants = everything
 		return rs.chooseCredential()
 	}
-	switch p, err := choose(Request{namespace: t.name, isAzure: true}); {
+	switch p, err := choose(Request{namespace: t.name, cloud: plan.CloudAzure}); {
 	case err != nil:
 		entry.AzureRefusal = refusal.From(err).Reason
 	case rp.unreadable[p.Azure().Source] != nil:
@@ -187,7 +187,7 @@ func (rp *reporter) addNamespace(t *tenant) {
 		entry.Azure, entry.AzureMethod = p.Azure().Source, methodName(p.Azure().Method)
 	}
 	for _, o := range t.identities {
-		if _, err := choose(Request{namespace: t.name, aws: awsRequest{identity: o.Key}}); err != nil {
+		if _, err := choose(Request{namespace: t.name, cloud: plan.CloudAWS, aws: awsRequest{identity: o.Key}}); err != nil {
 			rp.addRefusalIn(t.name, o, refusal.From(err))
 		} else {
 			entry.AWS = append(entry.AWS, o.Name)

@@ -10,10 +10,11 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
-// Access is one thing that one caller can get for one namespace.
-type Access struct {
+// AccessRow is one thing that one caller can get for one namespace.
+type AccessRow struct {
 	// Caller and Via are empty in a Rule of an identity, which holds for every granted caller.
 	Caller string `json:"caller,omitempty"`
 	// Via is the caller's access method: "certificate", "socket", "enrollment" or "sts-endpoint".
@@ -36,7 +37,7 @@ const (
 	viaSTSEndpoint = "sts-endpoint"
 )
 
-func compareAccess(a, b Access) int {
+func compareAccess(a, b AccessRow) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Via, b.Via),
 		cmp.Compare(a.Source, b.Source), cmp.Compare(a.Identity, b.Identity), cmp.Compare(a.Scope, b.Scope))
 }
@@ -66,20 +67,20 @@ func listAccessMethods(g *object.Grant, caller string) []string {
 type accessSearch struct {
 	*inventory
 	tenant *tenant
-	found  []Access
+	found  []AccessRow
 	// callers maps each caller and access method to its grants in the namespace.
-	callers map[Access][]*object.Grant
+	callers map[AccessRow][]*object.Grant
 	// ambiguous holds the STS endpoint's refusals to choose between roles with one ARN.
 	ambiguous []*refusal.Error
 }
 
 func (inv *inventory) searchAccess(t *tenant) *accessSearch {
-	s := &accessSearch{inventory: inv, tenant: t, callers: map[Access][]*object.Grant{}}
+	s := &accessSearch{inventory: inv, tenant: t, callers: map[AccessRow][]*object.Grant{}}
 	for _, o := range t.grants {
 		for _, pattern := range o.Grant.Callers {
 			caller := strings.Replace(pattern, object.NamespaceSegment, t.name, 1)
 			for _, via := range listAccessMethods(o.Grant, caller) {
-				who := Access{Caller: caller, Via: via, Namespace: t.name}
+				who := AccessRow{Caller: caller, Via: via, Namespace: t.name}
 				if s.canAsk(who) {
 					s.callers[who] = append(s.callers[who], o.Grant)
 				}
@@ -95,7 +96,7 @@ func (inv *inventory) searchAccess(t *tenant) *accessSearch {
 }
 
 // canAsk makes the checks that the enrollment listener and the STS endpoint make first.
-func (s *accessSearch) canAsk(who Access) bool {
+func (s *accessSearch) canAsk(who AccessRow) bool {
 	if who.Via != viaEnrollment && who.Via != viaSTSEndpoint {
 		return true
 	}
@@ -106,8 +107,8 @@ func (s *accessSearch) canAsk(who Access) bool {
 	return s.resolution.CheckEnrollment(s.resolution.ctx, who.Caller, ownNamespace) == nil
 }
 
-func (s *accessSearch) tryCaller(who Access, grants []*object.Grant) {
-	r := s.resolution.withAccessMethod(accessMethod{enrolled: who.Via == viaEnrollment, stsEndpoint: who.Via == viaSTSEndpoint})
+func (s *accessSearch) tryCaller(who AccessRow, grants []*object.Grant) {
+	r := s.resolution.For(map[string]Access{viaEnrollment: Enrolled, viaSTSEndpoint: STSEndpoint}[who.Via])
 	var resources []string
 	for _, g := range grants {
 		resources = append(resources, azureResources(g)...)
@@ -141,7 +142,7 @@ func (r *Resolver) scopeOf(resource string) string {
 	return resource + object.DefaultScopeSuffix
 }
 
-func statusPermissions(who Access, g *object.Grant) (rights []Access) {
+func statusPermissions(who AccessRow, g *object.Grant) (rights []AccessRow) {
 	if !g.AllowStatus || who.Via == viaSTSEndpoint {
 		return nil
 	}
@@ -156,9 +157,9 @@ func statusPermissions(who Access, g *object.Grant) (rights []Access) {
 	return rights
 }
 
-func (s *accessSearch) tryAzure(r *Resolver, who Access, req azureRequest) {
+func (s *accessSearch) tryAzure(r *Resolver, who AccessRow, req azureRequest) {
 	req.scope = r.scopeOf(req.resource)
-	p, err := s.begin(r, Request{namespace: who.Namespace, isAzure: true, azure: req}).resolve(who.Caller, false)
+	p, err := s.begin(r, Request{namespace: who.Namespace, cloud: plan.CloudAzure, azure: req}).resolve(who.Caller, false)
 	if err != nil {
 		return
 	}
@@ -172,12 +173,12 @@ func (s *accessSearch) tryAzure(r *Resolver, who Access, req azureRequest) {
 	}
 }
 
-func (s *accessSearch) tryAWS(r *Resolver, who Access, identity *object.Object) {
-	p, err := s.begin(r, Request{namespace: who.Namespace, aws: awsRequest{identity: identity.Key}}).resolve(who.Caller, false)
+func (s *accessSearch) tryAWS(r *Resolver, who AccessRow, identity *object.Object) {
+	p, err := s.begin(r, Request{namespace: who.Namespace, cloud: plan.CloudAWS, aws: awsRequest{identity: identity.Key}}).resolve(who.Caller, false)
 	if err != nil {
 		return
 	}
-	if r.accessMethod.stsEndpoint {
+	if r.access == STSEndpoint {
 		if _, err := r.SelectRole(s.resolution.ctx, who.Caller, who.Namespace, p.AWS().Role.ARN.Text); err != nil {
 			if failure := refusal.From(err); failure.Reason == brokerv1.ReasonCredentialInvalid {
 				s.ambiguous = append(s.ambiguous, failure)

@@ -10,7 +10,7 @@ import (
 // Diff returns the access that r gives and old does not, and the reverse. An identity that changes
 // is in both lists. Where a namespace or a credential is not among the objects, Diff compares the
 // rules of grants and identities, so it may report a gain that no caller can use yet.
-func (r *Resolver) Diff(ctx context.Context, old *Resolver) (gains, losses []Access, err error) {
+func (r *Resolver) Diff(ctx context.Context, old *Resolver) (gains, losses []AccessRow, err error) {
 	before, err := old.takeDiffSide(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -20,18 +20,18 @@ func (r *Resolver) Diff(ctx context.Context, old *Resolver) (gains, losses []Acc
 		return nil, nil, err
 	}
 	// When a listed namespace is added to the input, its own rows replace its rule. That is no loss.
-	isNowInInput := func(a Access) bool { return a.Rule == listedRule && after.byName[a.Namespace] != nil }
+	isNowInInput := func(a AccessRow) bool { return a.Rule == listedRule && after.byName[a.Namespace] != nil }
 	return after.notIn(before), slices.DeleteFunc(before.notIn(after), isNowInInput), nil
 }
 
 // diffSide is the old or the new version of the input, in the form that Diff compares.
 type diffSide struct {
 	*inventory
-	access []Access // sorted
+	access []AccessRow // sorted
 	rules  ruleSet
 	// potential is the access that the input's namespaces would have if the grant or the credential
 	// that they lack existed outside the input, such as in another repository.
-	potential map[Access]potentialRow
+	potential map[AccessRow]potentialRow
 }
 
 type potentialRow struct {
@@ -50,7 +50,7 @@ func (r *Resolver) takeDiffSide(ctx context.Context) (*diffSide, error) {
 	if err != nil {
 		return nil, err
 	}
-	side := &diffSide{inventory: inv, rules: inv.listRules(), potential: map[Access]potentialRow{}}
+	side := &diffSide{inventory: inv, rules: inv.listRules(), potential: map[AccessRow]potentialRow{}}
 	for _, t := range inv.namespaces {
 		search := inv.searchAccess(t)
 		side.access = append(side.access, search.found...)
@@ -69,7 +69,7 @@ func (side *diffSide) addPermissions(search *accessSearch) {
 		who.Rule = outsideCredentialRule
 		for _, g := range grants {
 			for _, p := range side.resolution.permissionsOf(who, g) {
-				side.potential[p.Access] = potentialRow{needsOutsideObject: side.credentialIsMissing(t, p.credential)}
+				side.potential[p.AccessRow] = potentialRow{needsOutsideObject: side.credentialIsMissing(t, p.credential)}
 			}
 			for _, identity := range t.sharedIdentities {
 				if who.Via != viaSTSEndpoint && listsOrAll(g.AllowIdentities, identity.Key.Name) {
@@ -81,10 +81,10 @@ func (side *diffSide) addPermissions(search *accessSearch) {
 }
 
 // addSharedIdentity adds an identity that any Secret of the namespace could name.
-func (side *diffSide) addSharedIdentity(search *accessSearch, who Access, g *object.Grant, identity *object.Object) {
+func (side *diffSide) addSharedIdentity(search *accessSearch, who AccessRow, g *object.Grant, identity *object.Object) {
 	for _, resource := range azureResources(g) {
 		who.Source, who.Scope = identity.Name, side.resolution.scopeOf(resource)
-		isShown := slices.ContainsFunc(search.found, func(a Access) bool {
+		isShown := slices.ContainsFunc(search.found, func(a AccessRow) bool {
 			return a.Caller == who.Caller && a.Via == who.Via && a.Source == who.Source && a.Scope == who.Scope
 		})
 		for _, offer := range side.offers(identity) {
@@ -123,7 +123,7 @@ func (inv *inventory) credentialIsMissing(t *tenant, credential object.Key) bool
 }
 
 // notIn returns the access that side gives and other does not: the namespaces' rows, and then the rules.
-func (side *diffSide) notIn(other *diffSide) []Access {
+func (side *diffSide) notIn(other *diffSide) []AccessRow {
 	rows := without(side.access, other.access)
 	for row, p := range side.potential {
 		if _, inOther := other.potential[row]; p.needsOutsideObject && !inOther {
@@ -135,8 +135,8 @@ func (side *diffSide) notIn(other *diffSide) []Access {
 }
 
 // without returns the rows of a that are not in b. Both are sorted.
-func without(a, b []Access) []Access {
-	rest := []Access{}
+func without(a, b []AccessRow) []AccessRow {
+	rest := []AccessRow{}
 	for _, row := range a {
 		for len(b) > 0 && compareAccess(b[0], row) < 0 {
 			b = b[1:]

@@ -145,7 +145,7 @@ func onlyIn(a, b map[grantedToken]bool) []grantedToken {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(a)), func(token grantedToken) bool { return b[token] })
 }
 
-func shows(row resolver.Access, token grantedToken) bool {
+func shows(row resolver.AccessRow, token grantedToken) bool {
 	return row.Caller == token.caller && row.Via == token.via && row.Namespace == token.namespace &&
 		row.Source == token.source && row.Scope == token.scope && strings.Contains(row.Identity, token.principal)
 }
@@ -168,12 +168,12 @@ func newVersion(t *testing.T, documents []string) version {
 }
 
 // wantRows checks that rows show what has gives and lacks does not. It counts the changes in seen.
-func wantRows(t *testing.T, rows []resolver.Access, has, lacks version, seen map[string]int) {
+func wantRows(t *testing.T, rows []resolver.AccessRow, has, lacks version, seen map[string]int) {
 	t.Helper()
 	changed := onlyIn(has.inside, lacks.inside)
 	for _, token := range changed {
 		seen[token.via]++
-		if !slices.ContainsFunc(rows, func(row resolver.Access) bool { return shows(row, token) }) {
+		if !slices.ContainsFunc(rows, func(row resolver.AccessRow) bool { return shows(row, token) }) {
 			t.Errorf("no row shows %+v", token)
 		}
 	}
@@ -184,7 +184,7 @@ func wantRows(t *testing.T, rows []resolver.Access, has, lacks version, seen map
 	}
 	for _, token := range onlyIn(has.outside, lacks.outside) {
 		seen["outside"]++
-		if !slices.ContainsFunc(rows, func(row resolver.Access) bool {
+		if !slices.ContainsFunc(rows, func(row resolver.AccessRow) bool {
 			return row.Namespace == "" || row.Namespace == token.namespace
 		}) {
 			t.Errorf("no row or rule shows %+v", token)
@@ -254,7 +254,7 @@ func TestADiffOfRulesTellsWideningFromNarrowing(t *testing.T) {
 			load := func(allowed string) *resolver.Resolver {
 				return newResolver(t, open(t, resolver.Kinds{}, fx.Controller("{}"), fx.Role("r", "", allowed)), resolver.Config{})
 			}
-			rules := func(rows []resolver.Access) (texts []string) {
+			rules := func(rows []resolver.AccessRow) (texts []string) {
 				for _, row := range rows {
 					texts = append(texts, strings.TrimSpace(row.Namespace+" "+row.Rule))
 				}
@@ -329,7 +329,7 @@ func TestADiffShowsAGainThatNeedsAnObjectKeptElsewhere(t *testing.T) {
 			before := fx.Join(c.documents...)
 			gains, _, err := load(strings.Replace(before, c.from, c.to, 1)).Diff(t.Context(), load(before))
 			testenv.NoError(t, err)
-			if !slices.ContainsFunc(gains, func(a resolver.Access) bool {
+			if !slices.ContainsFunc(gains, func(a resolver.AccessRow) bool {
 				return a.Namespace == "a" && a.Caller == c.caller && strings.Contains(a.Identity, c.identity)
 			}) {
 				t.Errorf("the gains are %+v", gains)

@@ -8,12 +8,12 @@ import (
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
-// An object's offers are the Access rows that it gives to any namespace that it applies to. A rule
+// An object's offers are the AccessRow rows that it gives to any namespace that it applies to. A rule
 // is an offer to namespaces that are not in the input, which are described by name or by labels.
 
 // ruleSet maps each rule to the label conditions that its Rule field describes. Grants and
 // identities have separate rules and are not paired up, since any two selectors may overlap.
-type ruleSet map[Access][]string
+type ruleSet map[AccessRow][]string
 
 const listedRule = "listed, and not in the input"
 
@@ -52,8 +52,8 @@ func (inv *inventory) listRules() ruleSet {
 
 // notIn returns, sorted, the rules that other does not include. other includes a rule if it has the
 // same rule, or the same offer with one label condition fewer or with none.
-func (rules ruleSet) notIn(other ruleSet) []Access {
-	var rest []Access
+func (rules ruleSet) notIn(other ruleSet) []AccessRow {
+	var rest []AccessRow
 	for row, conditions := range rules {
 		has := func(conditions []string) bool {
 			wider := row
@@ -75,21 +75,21 @@ func (rules ruleSet) notIn(other ruleSet) []Access {
 }
 
 // offers returns the offers of a grant, an identity or a Secret.
-func (inv *inventory) offers(o *object.Object) (rows []Access) {
+func (inv *inventory) offers(o *object.Object) (rows []AccessRow) {
 	rs := inv.resolution
 	addAzure := func(c *object.AzureSecret) {
 		for _, tenantID := range append([]string{c.TenantID}, c.AdditionalTenants...) {
-			rows = append(rows, Access{Source: o.Name, Identity: inv.describeAzure(o.Name, tenantID, c.SubscriptionID, c.ClientID)})
+			rows = append(rows, AccessRow{Source: o.Name, Identity: inv.describeAzure(o.Name, tenantID, c.SubscriptionID, c.ClientID)})
 		}
 	}
 	switch {
 	case o.Grant != nil:
 		for _, caller := range o.Grant.Callers {
 			for _, via := range listAccessMethods(o.Grant, caller) {
-				who := Access{Caller: caller, Via: via}
+				who := AccessRow{Caller: caller, Via: via}
 				rows = append(rows, statusPermissions(who, o.Grant)...)
 				for _, p := range rs.permissionsOf(who, o.Grant) {
-					rows = append(rows, p.Access)
+					rows = append(rows, p.AccessRow)
 				}
 			}
 		}
@@ -97,7 +97,7 @@ func (inv *inventory) offers(o *object.Object) (rows []Access) {
 		switch c, _, err := rs.readAzureSecret(o); {
 		case err != nil:
 		case c.SharedIdentity != "":
-			rows = append(rows, Access{Source: o.Name, Identity: sharedIdentityKey(c.SharedIdentity).String() + ", subscription " + c.SubscriptionID})
+			rows = append(rows, AccessRow{Source: o.Name, Identity: sharedIdentityKey(c.SharedIdentity).String() + ", subscription " + c.SubscriptionID})
 		default:
 			addAzure(c)
 		}
@@ -111,7 +111,7 @@ func (inv *inventory) offers(o *object.Object) (rows []Access) {
 			return nil
 		}
 		if p, err := rs.planChain(chain); err == nil {
-			row := Access{Source: o.Name, Identity: inv.describeAWS(p)}
+			row := AccessRow{Source: o.Name, Identity: inv.describeAWS(p)}
 			if rs.checkSourceGranted(o) != nil {
 				row.Identity += ", as a source"
 			}
@@ -123,12 +123,12 @@ func (inv *inventory) offers(o *object.Object) (rows []Access) {
 
 // permission is one thing that a grant allows.
 type permission struct {
-	Access
+	AccessRow
 	// credential is the Secret or the identity that is allowed. Zero means every AWS identity.
 	credential object.Key
 }
 
-func (r *Resolver) permissionsOf(who Access, g *object.Grant) (permissions []permission) {
+func (r *Resolver) permissionsOf(who AccessRow, g *object.Grant) (permissions []permission) {
 	add := func(what, scope string, credential object.Key) {
 		who.Identity, who.Scope = what, scope
 		permissions = append(permissions, permission{who, credential})

@@ -3,6 +3,7 @@ package resolver
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,6 +12,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Limits on a request's fields, far above what real callers send.
@@ -25,7 +27,7 @@ const (
 type Request struct {
 	namespace  string
 	consistent bool
-	isAzure    bool
+	cloud      plan.Cloud
 	azure      azureRequest
 	aws        awsRequest
 }
@@ -37,6 +39,9 @@ type azureRequest struct {
 	lastCredential string
 	deleting       bool
 
+	// clientID, if it is set, selects the credential for the caller's serviceAccount.
+	clientID, serviceAccount string
+
 	scope     string
 	resource  string // the scope's resource, or "" for ARM
 	tenantID  string
@@ -45,8 +50,27 @@ type azureRequest struct {
 
 type awsRequest struct {
 	identity  object.Key
-	named     bool // false if identity is the default
+	roleARN   string // in place of identity
+	named     bool   // false if identity is the default
 	accountID string
+}
+
+// FromCopy returns the same request without its consistent read.
+func (r Request) FromCopy() Request {
+	r.consistent = false
+	return r
+}
+
+func (r Request) describe() string {
+	switch {
+	case r.cloud == plan.CloudAzure && r.azure.resource == "":
+		return "Azure tokens"
+	case r.cloud == plan.CloudAzure:
+		return "Azure tokens for scope " + strconv.Quote(r.azure.scope)
+	case r.aws.identity != object.Key{}:
+		return "the AWS credentials of " + r.aws.identity.String()
+	}
+	return "AWS credentials"
 }
 
 func invalid(field, format string, args ...any) error {
@@ -56,7 +80,7 @@ func invalid(field, format string, args ...any) error {
 // Parse checks every field of a request, so that nothing after it has to. It reads
 // no object. Its error is INVALID_REQUEST, and names the field.
 func (r *Resolver) Parse(target *brokerv1.Target, options *brokerv1.TokenOptions) (Request, error) {
-	req := Request{namespace: target.GetNamespace(), consistent: target.GetConsistentRead(), isAzure: target.GetAzure() != nil}
+	req := Request{namespace: target.GetNamespace(), consistent: target.GetConsistentRead()}
 	var err error
 	switch {
 	case req.namespace == "":
@@ -65,7 +89,8 @@ func (r *Resolver) Parse(target *brokerv1.Target, options *brokerv1.TokenOptions
 		err = invalid("target.namespace", "is %.64q, which cannot name a namespace", req.namespace)
 	case len(target.GetObject()) > maxObjectName:
 		err = invalid("target.object", "is longer than %d bytes: give Kind/name", maxObjectName)
-	case req.isAzure:
+	case target.GetAzure() != nil:
+		req.cloud = plan.CloudAzure
 		if err = req.azure.parseTarget(target.GetAzure()); err == nil {
 			err = r.parseAzureOptions(&req.azure, options.GetAzure())
 		}
@@ -74,6 +99,7 @@ func (r *Resolver) Parse(target *brokerv1.Target, options *brokerv1.TokenOptions
 	case options.GetAzure() != nil:
 		err = invalid("options.azure", "is set, but the target is in AWS: remove it")
 	default:
+		req.cloud = plan.CloudAWS
 		err = req.aws.parseTarget(target.GetAws(), req.namespace)
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
@@ -20,9 +21,9 @@ type resolution struct {
 	view catalog.View
 	req  *Request
 
-	// permissions and namespace are set by the first two checks.
-	permissions   extraPermissions
-	namespace     *object.Object // nil if it does not exist
+	// grants and namespace are set by the first two checks.
+	grants        []*object.Object // those that cover the request
+	namespace     *object.Object   // nil if it does not exist
 	namespaceRead bool
 
 	tracing  bool
@@ -37,23 +38,30 @@ func (rs *resolution) resolve(caller string, acceptExplainOnly bool) (*plan.Plan
 		return nil, err
 	}
 	p, err := rs.chooseCredential()
-	if err != nil && rs.accessMethod.enrolled && refusal.From(err).Reason == brokerv1.ReasonIdentityNotGranted {
-		failure := *refusal.From(err)
-		failure.Message += "; " + rs.accessMethod.fix()
-		return nil, &failure
+	if err != nil && refusal.From(err).Reason == brokerv1.ReasonIdentityNotGranted {
+		return nil, rs.withRequirement(refusal.From(err))
 	}
 	return p, err
 }
 
 // chooseCredential finds the credential, once the caller is authorized.
-func (rs *resolution) chooseCredential() (*plan.Plan, error) {
+func (rs *resolution) chooseCredential() (p *plan.Plan, err error) {
 	if err := rs.findNamespace(); err != nil {
 		return nil, err
 	}
-	if rs.req.isAzure {
-		return rs.chooseAzure()
+	switch rs.req.cloud {
+	case plan.CloudAzure:
+		p, err = rs.chooseAzure()
+	case plan.CloudAWS:
+		p, err = rs.chooseAWS()
+	default:
+		err = fmt.Errorf("a request for the unknown cloud %q", rs.req.cloud)
 	}
-	return rs.chooseAWS()
+	if err != nil {
+		return nil, err
+	}
+	p.NamespaceLife = rs.namespace.Life
+	return p, nil
 }
 
 func (rs *resolution) findNamespace() error {

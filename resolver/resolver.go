@@ -21,9 +21,10 @@ import (
 
 // Resolver applies a Config to a Reader's objects. It is safe for concurrent use.
 type Resolver struct {
-	reader       Reader
-	config       Config
-	accessMethod accessMethod
+	reader    Reader
+	config    Config
+	access    Access
+	forStatus bool
 
 	// These are computed once from reader and config.
 	kinds         object.Kinds
@@ -64,29 +65,58 @@ func (r *Resolver) Resolve(ctx context.Context, caller string, req *Request) (*p
 	return rs.resolve(caller, false)
 }
 
-// Explain is Resolve, with the steps that it took. With asCaller it decides for
-// that caller and from all of its grants, if caller's own grant allows.
-func (r *Resolver) Explain(ctx context.Context, caller, asCaller string, req *Request) ([]*brokerv1.Step, *plan.Plan, error) {
+// Explanation is a decision, with the steps that led to it.
+type Explanation struct {
+	Steps []*brokerv1.Step
+	// Exactly one of Plan and Refusal is set.
+	Plan    *plan.Plan
+	Refusal *refusal.Error
+	// Authorized is false if the caller itself was refused, before any credential was looked at.
+	Authorized bool
+}
+
+// Trace is Resolve, with the steps that it took. With asCaller it decides for that caller and
+// from all of its grants, if caller's own grant allows. An error means that no check was made.
+func (r *Resolver) Trace(ctx context.Context, caller, asCaller string, req *Request) (*Explanation, error) {
 	if len(asCaller) > maxObjectName || !object.IsPrintable(asCaller) {
-		return nil, nil, invalid("as_caller", "is %.100q, not a caller's name", asCaller)
+		return nil, invalid("as_caller", "is %.100q, not a caller's name", asCaller)
 	}
 	view, err := r.reader.View(ctx, req.consistent)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	rs := resolution{Resolver: r, ctx: ctx, view: view, req: req, tracing: true}
-	var p *plan.Plan
+	var e Explanation
 	if asCaller == "" {
-		p, err = rs.resolve(caller, true)
+		e.Plan, err = rs.resolve(caller, true)
+		e.Authorized = len(rs.grants) > 0
 	} else if err = rs.authorizeExplainingOthers(caller); err == nil {
-		rs.Resolver, rs.forOther = r.withAccessMethod(accessMethod{}), true
-		p, err = rs.resolve(asCaller, false)
+		rs.Resolver, rs.forOther, e.Authorized = r.unrestricted(), true, true
+		e.Plan, err = rs.resolve(asCaller, false)
 	}
 	if err != nil {
-		failure := refusal.From(err)
-		rs.addStep(brokerv1.Outcome_OUTCOME_FAILED, failure.Object, failure.Message)
+		e.Refusal = refusal.From(err)
+		rs.addStep(brokerv1.Outcome_OUTCOME_FAILED, e.Refusal.Object, e.Refusal.Message)
 	}
-	return rs.steps, p, err
+	e.Steps = rs.steps
+	return &e, nil
+}
+
+// NamespaceLife returns the Life of a Namespace, or 0 if it is missing or not watched. It refuses
+// one that is disabled.
+func (r *Resolver) NamespaceLife(ctx context.Context, name string) (uint64, error) {
+	view, err := r.reader.View(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	o, err := view.Get(ctx, namespaceKey(name))
+	switch {
+	case o == nil:
+		return 0, unlessNotWatched(err)
+	case o.Disabled:
+		return 0, checkUsable(o)
+	}
+	return o.Life, nil
 }
 
 // GrantsOf returns the names of the valid grants that name caller, sorted.
@@ -98,7 +128,7 @@ func (r *Resolver) GrantsOf(ctx context.Context, caller string) ([]string, error
 	grants, err := view.List(ctx, v1alpha1.KindCallerGrant)
 	var names []string
 	for _, o := range grants {
-		if o.Grant != nil && r.accessMethod.acceptsGrant(o.Grant) && o.Grant.MatchesCaller(caller) {
+		if o.Grant != nil && r.accepts(o.Grant) && o.Grant.MatchesCaller(caller) {
 			names = append(names, o.Key.Name)
 		}
 	}

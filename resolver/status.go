@@ -57,8 +57,8 @@ func (rs *resolution) validate(o *object.Object) error {
 		return err
 	case o.Secret != nil && rs.isAzureCredential(o):
 		c, _, err := rs.readAzureSecret(o)
-		if err == nil && c.SharedIdentity != "" {
-			err = rs.validateReference(o, c.SharedIdentity)
+		if err == nil && c.IsReference() {
+			err = rs.validateReference(o, c)
 		}
 		return err
 	case o.AzureIdentity != nil:

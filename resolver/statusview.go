@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/resolver/object"
@@ -71,7 +70,7 @@ func (v *statusView) notGranted() error {
 	if v.only != "" {
 		where = " in namespace " + v.only
 	}
-	return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s see status%s: %s", v.caller, where, v.base.accessMethod.fix())
+	return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s see status%s: %s", v.caller, where, v.base.requirement())
 }
 
 func (v *statusView) considerAllNamespaces() error {
@@ -85,7 +84,7 @@ func (v *statusView) considerAllNamespaces() error {
 func (v *statusView) considerOneNamespace() error {
 	v.candidates = []string{v.only}
 	rs := v.begin(v.only)
-	grants, err := rs.findGrants(nil, v.caller, rs.accessMethod.acceptsGrant)
+	grants, err := rs.findGrants(nil, v.caller, rs.accepts)
 	switch {
 	case err != nil:
 		return err
@@ -102,7 +101,7 @@ func (v *statusView) considerOneNamespace() error {
 // considerGrantedNamespaces lists every namespace only if a grant has all or a selector,
 // so that a tenant's request does not cost more as the cluster grows.
 func (v *statusView) considerGrantedNamespaces() error {
-	grants, err := v.base.view.Find(v.base.ctx, object.StatusKey(v.caller))
+	grants, err := v.base.view.Find(v.base.ctx, object.StatusGrants(v.caller))
 	if err != nil {
 		return err
 	}
@@ -110,7 +109,7 @@ func (v *statusView) considerGrantedNamespaces() error {
 	v.candidates = strings.Split(v.caller, "/")
 	named, needsAll := false, false
 	for _, o := range grants {
-		if !v.base.accessMethod.acceptsGrant(o.Grant) {
+		if !v.base.accepts(o.Grant) {
 			continue
 		}
 		covered := &o.Grant.Namespaces
@@ -152,7 +151,7 @@ func (v *statusView) grantsIn(namespace string) ([]*object.Object, *object.Objec
 	if v.caller == "" {
 		return everything, rs.namespace
 	}
-	grants, _ := rs.findGrants(nil, v.caller, rs.accessMethod.acceptsGrant) // It returns none with an error.
+	grants, _ := rs.findGrants(nil, v.caller, rs.accepts) // It returns none with an error.
 	return grants, rs.namespace
 }
 
@@ -174,16 +173,8 @@ func (v *statusView) Namespaces() iter.Seq[string] {
 // allow reports whether one of the grants allows a credential, in a namespace that it covers.
 func (v *statusView) allow(grants []*object.Object, o *object.Object) bool {
 	return slices.ContainsFunc(grants, func(grant *object.Object) bool {
-		switch g := grant.Grant; o.Key.Kind {
-		case object.KindSecret:
-			return g.Azure && (g.AllowGlobal || o.Key != v.base.globalSecret)
-		case v1alpha1.KindAzureSharedIdentity:
-			return g.Azure && listsOrAll(g.AllowIdentities, o.Key.Name)
-		default:
-			rs := v.base
-			rs.permissions.source = g.AllowsSource(o.Key)
-			return g.CoversAWSIdentity(o.Key) && rs.checkSourceGranted(o) == nil
-		}
+		isSource, err := IsSource(v.base.ctx, v.base.view, o)
+		return v.base.Allows(grant.Grant, o.Key, isSource || err != nil)
 	})
 }
 

@@ -29,7 +29,7 @@ func (v *nonOpeningView) Get(ctx context.Context, key object.Key) (*object.Objec
 	return o.WithoutOpening(), err
 }
 
-func (v *nonOpeningView) Find(ctx context.Context, key object.Key) ([]*object.Object, error) {
+func (v *nonOpeningView) Find(ctx context.Context, key object.Query) ([]*object.Object, error) {
 	found, err := v.View.Find(ctx, key)
 	if !slices.ContainsFunc(found, (*object.Object).HasUnopenedCertificate) {
 		return found, err

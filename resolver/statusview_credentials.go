@@ -129,7 +129,7 @@ func (v *statusView) listOwn(namespace string) (list []listed) {
 // isAzureCredential is true.
 func (rs *resolution) findCredentials(namespace string) (found []*object.Object, err error) {
 	for _, kind := range []string{object.KindSecret, v1alpha1.KindAWSServiceAccountIdentity} {
-		objects, err := rs.view.Find(rs.ctx, object.CredentialsKey(kind, namespace))
+		objects, err := rs.view.Find(rs.ctx, object.CredentialsIn(kind, namespace))
 		if err != nil {
 			return nil, err
 		}
@@ -185,14 +185,11 @@ func sharedIdentityOf(c listed) string {
 // admit the Secret's namespace. Only a caller that may use that identity sees the refusal.
 func (v *statusView) checkReference(secret *object.Object, identity string, grants []*object.Object) error {
 	rs := v.begin(secret.Key.Namespace)
-	rs.req.isAzure = true
-	for _, o := range grants {
-		rs.permissions.add(o.Grant, rs.req)
-	}
+	rs.grants = grants
 	if err := rs.findNamespace(); err != nil {
 		return err
 	}
-	_, err := rs.findSharedIdentity(secret, identity)
+	_, err := rs.findSharedIdentity(secret, &object.AzureSecret{SharedIdentity: identity})
 	if err == nil {
 		return nil
 	}

@@ -191,6 +191,7 @@ func TestADeniedRoleCostsAHandfulOfCallsAndHurtsNobodyElse(t *testing.T) {
 func TestEditsHoldFromTheNextRequestDespiteTheCache(t *testing.T) {
 	simulate(t, func(t *testing.T, e *environment) {
 		objects := e.tenants()
+		objects[0] = fx.Role("r", "Role/jump", "{list: [a, c]}")
 		e.role("other", "*")
 		e.start(objects...)
 		first := e.token(fx.AWS("a", "Role/r"))

@@ -73,7 +73,7 @@ func TestASharedTokenIsStillRefreshedAfterItsFirstUserLosesIt(t *testing.T) {
 		objects := e.tenants()[1:]
 		e.start(append(objects, fx.Role("r", "Role/jump", "{list: [a, b]}"))...)
 		e.token(fx.AWS("a", "Role/r"))
-		e.apply(append(objects, fx.Role("r", "Role/jump", "{list: [b]}"))...)
+		e.apply(append(objects, fx.Role("r", "Role/jump", "{list: [b, c]}"))...)
 		for range 24 {
 			time.Sleep(5 * time.Minute)
 			e.token(fx.AWS("b", "Role/r"))

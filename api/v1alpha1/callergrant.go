@@ -34,7 +34,7 @@ type CallerGrantList struct {
 
 // CallerGrantSpec says who may ask for what.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowStatus)].filter(set, set))`,message=`has a key that is not one of callers, namespaces, azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint, allowStatus`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is not one of callers, namespaces, azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
 	// "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
@@ -77,6 +77,19 @@ type CallerGrantSpec struct {
 	// awsRoleIdentities from the broker's STS endpoint, each for its own namespace.
 	// +optional
 	AllowSTSEndpoint bool `json:"allowSTSEndpoint,omitempty"`
+
+	// AllowEntraEndpoint lets the callers' ServiceAccounts get this grant's Azure tokens
+	// from the broker's Entra endpoint, each for its own namespace. That endpoint never
+	// gives the global credential.
+	// +optional
+	AllowEntraEndpoint bool `json:"allowEntraEndpoint,omitempty"`
+
+	// AllowEntraAudience also accepts, on that endpoint, a token with Entra's own
+	// audience, as Azure Service Operator sends. Such a token opens only the shared
+	// identities that azure.allowIdentities names without "*", and the Secrets that are
+	// workload identity for the token's ServiceAccount.
+	// +optional
+	AllowEntraAudience bool `json:"allowEntraAudience,omitempty"`
 
 	// AllowStatus lets the callers see the state of the credentials that this grant
 	// covers.

@@ -69,6 +69,19 @@ spec:
                   this grant count for such certificates. Whoever can run a pod as a caller's
                   ServiceAccount then has the grant.
                 type: boolean
+              allowEntraAudience:
+                description: |-
+                  AllowEntraAudience also accepts, on that endpoint, a token with Entra's own
+                  audience, as Azure Service Operator sends. Such a token opens only the shared
+                  identities that azure.allowIdentities names without "*", and the Secrets that are
+                  workload identity for the token's ServiceAccount.
+                type: boolean
+              allowEntraEndpoint:
+                description: |-
+                  AllowEntraEndpoint lets the callers' ServiceAccounts get this grant's Azure tokens
+                  from the broker's Entra endpoint, each for its own namespace. That endpoint never
+                  gives the global credential.
+                type: boolean
               allowSTSEndpoint:
                 description: |-
                   AllowSTSEndpoint lets the callers' ServiceAccounts get the roles in
@@ -177,11 +190,11 @@ spec:
             x-kubernetes-validations:
             - message: has a key that is not one of callers, namespaces, azure, aws,
                 awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint,
-                allowStatus
+                allowEntraEndpoint, allowEntraAudience, allowStatus
               rule: size(dyn(self)) <= size([has(self.callers), has(self.namespaces),
                 has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly),
-                has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowStatus)].filter(set,
-                set))
+                has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint),
+                has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only

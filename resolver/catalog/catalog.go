@@ -17,8 +17,8 @@ import (
 type View interface {
 	// Get returns the object, or nil if it certainly does not exist.
 	Get(ctx context.Context, key object.Key) (*object.Object, error)
-	// Find returns the objects that have key among their IndexKeys. The slice is shared.
-	Find(ctx context.Context, key object.Key) ([]*object.Object, error)
+	// Find returns the objects that match a query. The slice is shared.
+	Find(ctx context.Context, q object.Query) ([]*object.Object, error)
 	// IsSource reports whether a role, valid or not, names key as its source.
 	IsSource(ctx context.Context, key object.Key) (bool, error)
 	// List returns the objects of a kind, or with "" of every kind, sorted.
@@ -50,20 +50,20 @@ func (c *Catalog) Len() (count int) {
 	return count
 }
 
-// Set puts o under key, or removes what is there if o is nil. It returns the keys
+// Set puts o under key, or removes what is there if o is nil. It returns the queries
 // whose answers changed, for Watchers.Notify.
-func (c *Catalog) Set(key object.Key, o *object.Object) []object.Key {
+func (c *Catalog) Set(key object.Key, o *object.Object) []object.Query {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	old, changed := c.objects.get(key), []object.Key{key}
+	old, changed := c.objects.get(key.Query()), []object.Query{key.Query()}
 	if old == o {
 		return nil
 	}
 	// Adding first keeps a source's count above zero across an edit of its role,
 	// which would otherwise wake every stream on that source.
-	c.objects.delete(key)
+	c.objects.delete(key.Query())
 	if o != nil {
-		c.objects.set(key, o)
+		c.objects.set(key.Query(), o)
 		changed = c.index(o, changed)
 	}
 	if old != nil {
@@ -72,12 +72,13 @@ func (c *Catalog) Set(key object.Key, o *object.Object) []object.Key {
 	return changed
 }
 
-func (c *Catalog) index(o *object.Object, changed []object.Key) []object.Key {
-	for _, key := range o.IndexKeys(func(key object.Key) int { return len(c.indexed.get(key)) }) {
-		c.indexed.set(key, append(c.indexed.get(key), o))
-		changed = append(changed, key)
+func (c *Catalog) index(o *object.Object, changed []object.Query) []object.Query {
+	for _, q := range o.Queries(func(q object.Query) int { return len(c.indexed.get(q)) }) {
+		c.indexed.set(q, append(c.indexed.get(q), o))
+		changed = append(changed, q)
 	}
-	if source, ok := o.Source(); ok {
+	if key, ok := o.Source(); ok {
+		source := key.Query()
 		c.sources.set(source, c.sources.get(source)+1)
 		if c.sources.get(source) == 1 {
 			changed = append(changed, source)
@@ -86,21 +87,22 @@ func (c *Catalog) index(o *object.Object, changed []object.Key) []object.Key {
 	return changed
 }
 
-func (c *Catalog) unindex(o *object.Object, changed []object.Key) []object.Key {
-	for _, key := range o.PossibleIndexKeys() {
-		list := c.indexed.get(key)
+func (c *Catalog) unindex(o *object.Object, changed []object.Query) []object.Query {
+	for _, q := range o.PossibleQueries() {
+		list := c.indexed.get(q)
 		i := slices.Index(list, o)
 		if i < 0 {
 			continue
 		}
 		if len(list) == 1 {
-			c.indexed.delete(key)
+			c.indexed.delete(q)
 		} else {
-			c.indexed.set(key, slices.Concat(list[:i], list[i+1:]))
+			c.indexed.set(q, slices.Concat(list[:i], list[i+1:]))
 		}
-		changed = append(changed, key)
+		changed = append(changed, q)
 	}
-	if source, ok := o.Source(); ok {
+	if key, ok := o.Source(); ok {
+		source := key.Query()
 		c.sources.set(source, c.sources.get(source)-1)
 		if c.sources.get(source) == 0 {
 			c.sources.delete(source)
@@ -114,29 +116,29 @@ func (c *Catalog) unindex(o *object.Object, changed []object.Key) []object.Key {
 func (c *Catalog) Get(_ context.Context, key object.Key) (*object.Object, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.objects.get(key), nil
+	return c.objects.get(key.Query()), nil
 }
 
 // Find implements View.
-func (c *Catalog) Find(_ context.Context, key object.Key) ([]*object.Object, error) {
+func (c *Catalog) Find(_ context.Context, q object.Query) ([]*object.Object, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.indexed.get(key), nil
+	return c.indexed.get(q), nil
 }
 
 // IsSource implements View.
 func (c *Catalog) IsSource(_ context.Context, key object.Key) (bool, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.sources.get(key) > 0, nil
+	return c.sources.get(key.Query()) > 0, nil
 }
 
 // List implements View.
 func (c *Catalog) List(_ context.Context, kind string) ([]*object.Object, error) {
 	var list []*object.Object
 	c.mu.RLock()
-	for name, objects := range c.objects {
-		if kind == "" || kind == name {
+	for s, objects := range c.objects {
+		if kind == "" || kind == s.kind {
 			list = slices.AppendSeq(list, maps.Values(objects))
 		}
 	}

@@ -2,33 +2,39 @@ package catalog
 
 import "github.com/credbroker/credbroker/resolver/object"
 
-// table maps keys to values, and stores each kind's name only once. The zero value is
+// table maps queries to values, and stores each kind's name only once. The zero value is
 // empty and ready.
-type table[V any] map[string]map[namespacedName]V
+type table[V any] map[section]map[entry]V
 
-type namespacedName struct{ namespace, name string }
+type section struct {
+	index object.Index
+	kind  string
+}
 
-func nameOf(key object.Key) namespacedName { return namespacedName{key.Namespace, key.Name} }
+type entry struct{ scope, value string }
 
-func (t table[V]) get(key object.Key) V { return t[key.Kind][nameOf(key)] }
+func (t table[V]) get(q object.Query) V { return t[section{q.Index, q.Kind}][entry{q.Scope, q.Value}] }
 
-func (t table[V]) delete(key object.Key) { delete(t[key.Kind], nameOf(key)) }
+func (t table[V]) delete(q object.Query) {
+	delete(t[section{q.Index, q.Kind}], entry{q.Scope, q.Value})
+}
 
-func (t *table[V]) set(key object.Key, value V) {
+func (t *table[V]) set(q object.Query, value V) {
 	if *t == nil {
 		*t = table[V]{}
 	}
-	if (*t)[key.Kind] == nil {
-		(*t)[key.Kind] = map[namespacedName]V{}
+	s := section{q.Index, q.Kind}
+	if (*t)[s] == nil {
+		(*t)[s] = map[entry]V{}
 	}
-	(*t)[key.Kind][nameOf(key)] = value
+	(*t)[s][entry{q.Scope, q.Value}] = value
 }
 
 // emptyLike returns a table with room for as many entries as t has.
 func (t table[V]) emptyLike() table[V] {
 	empty := table[V]{}
-	for kind, entries := range t {
-		empty[kind] = make(map[namespacedName]V, len(entries))
+	for s, entries := range t {
+		empty[s] = make(map[entry]V, len(entries))
 	}
 	return empty
 }

@@ -10,20 +10,20 @@ import (
 // Watchers wakes each Watch whose last decision read an object that has changed, and
 // no other. The zero value is ready.
 type Watchers struct {
-	mu    sync.Mutex // guards the maps and each Watch's keys
-	all   map[*Watch]struct{}
-	byKey map[object.Key]map[*Watch]struct{}
+	mu      sync.Mutex // guards the maps and each Watch's queries
+	all     map[*Watch]struct{}
+	byQuery map[object.Query]map[*Watch]struct{}
 }
 
 // Watch reports changes to the objects that were read through its latest Track.
 type Watch struct {
 	watchers *Watchers
 	changed  chan struct{}
-	keys     []object.Key
+	queries  []object.Query
 }
 
-// anyKey stands for every key. A Watch that listed objects subscribes to it.
-var anyKey = object.Key{}
+// anyQuery stands for every query. A Watch that listed objects subscribes to it.
+var anyQuery = object.Query{}
 
 // New returns a Watch, which the caller must Close.
 func (ws *Watchers) New() *Watch {
@@ -31,20 +31,20 @@ func (ws *Watchers) New() *Watch {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.all == nil {
-		ws.all, ws.byKey = map[*Watch]struct{}{}, map[object.Key]map[*Watch]struct{}{}
+		ws.all, ws.byQuery = map[*Watch]struct{}{}, map[object.Query]map[*Watch]struct{}{}
 	}
 	ws.all[w] = struct{}{}
 	return w
 }
 
-// Notify wakes the watches that read any of keys. Call it after the change is visible.
-func (ws *Watchers) Notify(keys []object.Key) {
+// Notify wakes the watches that read any of queries. Call it after the change is visible.
+func (ws *Watchers) Notify(queries []object.Query) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	for _, key := range keys {
-		wake(ws.byKey[key])
+	for _, q := range queries {
+		wake(ws.byQuery[q])
 	}
-	wake(ws.byKey[anyKey])
+	wake(ws.byQuery[anyQuery])
 }
 
 // NotifyAll wakes every watch, as when a Reader goes stale or comes back.
@@ -67,7 +67,7 @@ func wake(watches map[*Watch]struct{}) {
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
 
 // Track forgets what was read before, and returns a view that subscribes to each
-// key before reading it, so that no change is missed.
+// query before reading it, so that no change is missed.
 func (w *Watch) Track(view View) View {
 	w.watchers.mu.Lock()
 	defer w.watchers.mu.Unlock()
@@ -84,26 +84,26 @@ func (w *Watch) Close() {
 }
 
 func (w *Watch) unsubscribeAll() {
-	byKey := w.watchers.byKey
-	for _, key := range w.keys {
-		delete(byKey[key], w)
-		if len(byKey[key]) == 0 {
-			delete(byKey, key)
+	byQuery := w.watchers.byQuery
+	for _, q := range w.queries {
+		delete(byQuery[q], w)
+		if len(byQuery[q]) == 0 {
+			delete(byQuery, q)
 		}
 	}
-	w.keys = w.keys[:0]
+	w.queries = w.queries[:0]
 }
 
-func (w *Watch) subscribe(key object.Key) {
+func (w *Watch) subscribe(q object.Query) {
 	w.watchers.mu.Lock()
 	defer w.watchers.mu.Unlock()
-	byKey := w.watchers.byKey
-	if byKey[key] == nil {
-		byKey[key] = map[*Watch]struct{}{}
+	byQuery := w.watchers.byQuery
+	if byQuery[q] == nil {
+		byQuery[q] = map[*Watch]struct{}{}
 	}
-	if _, ok := byKey[key][w]; !ok {
-		byKey[key][w] = struct{}{}
-		w.keys = append(w.keys, key)
+	if _, ok := byQuery[q][w]; !ok {
+		byQuery[q][w] = struct{}{}
+		w.queries = append(w.queries, q)
 	}
 }
 
@@ -113,21 +113,21 @@ type trackedView struct {
 }
 
 func (v trackedView) Get(ctx context.Context, key object.Key) (*object.Object, error) {
-	v.watch.subscribe(key)
+	v.watch.subscribe(key.Query())
 	return v.view.Get(ctx, key)
 }
 
-func (v trackedView) Find(ctx context.Context, key object.Key) ([]*object.Object, error) {
-	v.watch.subscribe(key)
-	return v.view.Find(ctx, key)
+func (v trackedView) Find(ctx context.Context, q object.Query) ([]*object.Object, error) {
+	v.watch.subscribe(q)
+	return v.view.Find(ctx, q)
 }
 
 func (v trackedView) IsSource(ctx context.Context, key object.Key) (bool, error) {
-	v.watch.subscribe(key)
+	v.watch.subscribe(key.Query())
 	return v.view.IsSource(ctx, key)
 }
 
 func (v trackedView) List(ctx context.Context, kind string) ([]*object.Object, error) {
-	v.watch.subscribe(anyKey)
+	v.watch.subscribe(anyQuery)
 	return v.view.List(ctx, kind)
 }

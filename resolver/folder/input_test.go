@@ -53,7 +53,23 @@ func meaning(t *testing.T, dir string) [2]plan.Key {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return [2]plan.Key{azure.Azure.Key(), aws.AWS.Key()}
+	return [2]plan.Key{keyInAnyLife(*azure.Azure()), chainKeyInAnyLife(*aws.AWS())}
+}
+
+// Each Reader gives its objects lives of their own.
+func keyInAnyLife(c plan.Azure) plan.Key {
+	c.Life, c.NamespaceLife = 0, 0
+	return c.Key()
+}
+
+func chainKeyInAnyLife(c plan.AWS) plan.Key {
+	for link := &c; link != nil; link = link.Parent {
+		link.Life, link.NamespaceLife = 0, 0
+		if link.Parent != nil {
+			link.Parent = new(*link.Parent)
+		}
+	}
+	return c.Key()
 }
 
 func folderOf(t *testing.T, files map[string]string) string {

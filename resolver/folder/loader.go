@@ -82,7 +82,7 @@ func (l *loader) loadFile(f file, last *content, current *snapshot) *content {
 		c.notes = append(c.notes, resolver.Finding{File: f.path, Message: "is empty: if it should hold a credential, its tenant gets a broader one"})
 	}
 	for _, o := range c.objects {
-		o.ReuseSecret(current.get(o.Key))
+		o.Follow(current.get(o.Key))
 	}
 	return c
 }

@@ -102,7 +102,7 @@ func (p *parser) addManifest(m manifest) *FileError {
 	var header envelope
 	strict.Decode(fields, "", &header) // Its problems count only for the kinds that are read.
 	meta := &header.Metadata
-	meta.ResourceVersion = m.version
+	meta.ResourceVersion, meta.UID = m.version, "" // An exported UID stays when the object is deleted and made again.
 	if at(fields, "metadata", "namespace") == nil || at(fields, "metadata", "namespace") == "" {
 		meta.Namespace = p.defaultNamespace
 	}

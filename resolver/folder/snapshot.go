@@ -71,8 +71,9 @@ func (s *snapshot) implyNamespace(name string, previous *snapshot) {
 		return
 	}
 	implied := previous.get(key)
-	if implied == nil || implied.Origin != nil {
+	if old := implied; old == nil || old.Origin != nil {
 		implied = object.NewNamespace(&metav1.ObjectMeta{Name: name})
+		implied.Follow(old)
 	}
 	s.Set(implied.Key, implied)
 }

@@ -63,6 +63,13 @@ func (f *feed) run(ctx context.Context, from collection) error {
 	}
 }
 
+// parse returns item as the next version of what the catalog holds.
+func (f *feed) parse(item metav1.Object) *object.Object {
+	o := f.kind.parse(item)
+	o.Follow(f.reader.cached(o.Key))
+	return o
+}
+
 // Add implements cache.ReflectorStore.
 func (f *feed) Add(item any) error { return f.Update(item) }
 
@@ -70,7 +77,7 @@ func (f *feed) Add(item any) error { return f.Update(item) }
 func (f *feed) Update(item any) error {
 	f.storing.Lock()
 	defer f.storing.Unlock()
-	o := f.quota.admit(f.kind.parse(item.(metav1.Object)))
+	o := f.quota.admit(f.parse(item.(metav1.Object)))
 	f.publish(o.Key, o)
 	return nil
 }

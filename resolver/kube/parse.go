@@ -13,9 +13,7 @@ import (
 func (r *Reader) parseSecret(item metav1.Object) *object.Object {
 	whole := item.(*corev1.Secret)
 	r.discarded.Add(int64(whole.Size()))
-	o := object.NewSecret(item, whole.Data)
-	o.ReuseSecret(r.cached(o.Key))
-	return o
+	return object.NewSecret(item, whole.Data)
 }
 
 // releaseMemory returns the memory of discarded Secret data to the system. The runtime

@@ -90,6 +90,6 @@ func (f *feed) readmit(key object.Key, item metav1.Object) {
 	f.storing.Lock()
 	defer f.storing.Unlock()
 	if known := f.reader.cached(key); known != nil && known.Version == item.GetResourceVersion() {
-		f.publish(key, f.quota.admit(f.kind.parse(item)))
+		f.publish(key, f.quota.admit(f.parse(item)))
 	}
 }

@@ -109,7 +109,7 @@ func TestReadingTheWatchesDoesNotAllocate(t *testing.T) {
 		if o, _ := view.Get(ctx, secretKey(namespace, "keys")); o == nil {
 			t.Fatal("the Secret is missing")
 		}
-		_, _ = view.Find(ctx, object.GrantKey("caller", namespace))
+		_, _ = view.Find(ctx, object.GrantsListing("caller", namespace))
 		_, _ = view.IsSource(ctx, object.ControllerIdentityKey)
 	})
 	if allocations > 0 {

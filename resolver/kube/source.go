@@ -44,7 +44,7 @@ func (*source) IsWatchListSemanticsUnSupported() bool { return true }
 func (s *source) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &listing{quota: newQuota()}
 	version, err := s.from.each(ctx, func(item metav1.Object) {
-		all.objects = append(all.objects, all.quota.admit(s.feed.kind.parse(item)))
+		all.objects = append(all.objects, all.quota.admit(s.feed.parse(item)))
 	})
 	if err != nil {
 		return nil, err

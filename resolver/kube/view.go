@@ -27,11 +27,12 @@ func (v watchedView) Get(_ context.Context, key object.Key) (*object.Object, err
 	return v.r.cached(key), nil
 }
 
-func (v watchedView) Find(ctx context.Context, key object.Key) ([]*object.Object, error) {
-	if err := v.r.checkFresh(key); err != nil {
+func (v watchedView) Find(ctx context.Context, q object.Query) ([]*object.Object, error) {
+	// The scope of a search among namespaced objects is their namespace.
+	if err := v.r.checkFresh(object.Key{Kind: q.Kind, Namespace: q.Scope}); err != nil {
 		return nil, err
 	}
-	return v.r.catalog.Find(ctx, key)
+	return v.r.catalog.Find(ctx, q)
 }
 
 func (v watchedView) IsSource(ctx context.Context, key object.Key) (bool, error) {
@@ -75,7 +76,7 @@ func (v liveView) Get(ctx context.Context, key object.Key) (*object.Object, erro
 	if known := v.r.cached(key); known != nil && known.Version == live.GetResourceVersion() {
 		return known, nil
 	}
-	return f.kind.parse(live), nil
+	return f.parse(live), nil
 }
 
 // readsPerNamespace bounds the reads of single objects in progress. Each can be 1 MiB.

@@ -19,9 +19,11 @@ type Grant struct {
 	Namespaces  Namespaces
 	ExplainOnly bool
 
-	AllowEnrollment  bool
-	AllowSTSEndpoint bool
-	AllowStatus      bool
+	AllowEnrollment    bool
+	AllowSTSEndpoint   bool
+	AllowEntraEndpoint bool
+	AllowEntraAudience bool
+	AllowStatus        bool
 
 	Azure           bool
 	AllowGlobal     bool
@@ -102,10 +104,12 @@ func parseGrant(o *Object, raw any) {
 		Azure:       spec.Azure != nil,
 		AWS:         spec.AWS != nil,
 
-		AWSRoleIdentities: sortedSet(spec.AWSRoleIdentities),
-		AllowEnrollment:   spec.AllowEnrollment,
-		AllowSTSEndpoint:  spec.AllowSTSEndpoint,
-		AllowStatus:       spec.AllowStatus,
+		AWSRoleIdentities:  sortedSet(spec.AWSRoleIdentities),
+		AllowEnrollment:    spec.AllowEnrollment,
+		AllowSTSEndpoint:   spec.AllowSTSEndpoint,
+		AllowEntraEndpoint: spec.AllowEntraEndpoint,
+		AllowEntraAudience: spec.AllowEntraAudience,
+		AllowStatus:        spec.AllowStatus,
 	}
 	refuseBlank(o, raw, "explainOnly")
 	checkCallers(o, spec.Callers)
@@ -133,6 +137,15 @@ func parseGrant(o *Object, raw any) {
 	}
 	if g.AllowSTSEndpoint && len(g.AWSRoleIdentities) == 0 {
 		o.warn(CodeNoEffect, "spec.allowSTSEndpoint", "allows nothing by itself: list the roles in spec.awsRoleIdentities")
+	}
+	if g.AllowEntraEndpoint && !g.Azure {
+		o.warn(CodeNoEffect, "spec.allowEntraEndpoint", `allows nothing by itself: add "azure: {}"`)
+	}
+	if g.AllowEntraAudience && !g.AllowEntraEndpoint {
+		o.warn(CodeNoEffect, "spec.allowEntraAudience", "allows nothing by itself: add spec.allowEntraEndpoint")
+	}
+	if g.AllowEntraAudience && slices.Contains(g.AllowIdentities, "*") {
+		o.warn(CodeNoEffect, "spec.azure.allowIdentities", `has "*", which does not count for a token with Entra's own audience: name each identity`)
 	}
 	if len(o.Problems) == 0 && !o.Disabled {
 		o.Grant = g

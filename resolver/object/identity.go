@@ -165,15 +165,3 @@ func parseServiceAccountIdentity(o *Object, raw any) {
 		o.Problems.Add("spec.expirationSeconds", "is %d: it must be from %d to %d", seconds, minSeconds, maxSeconds)
 	}
 }
-
-// CertainlyExcludes reports whether an AWS identity, valid or not, is known not to admit a
-// namespace. It returns false if a mistake in the identity leaves that in doubt.
-func (o *Object) CertainlyExcludes(namespace *Object) bool {
-	allowed := &o.Identity.Allowed
-	inAllowed := func(p Problem) bool { return strings.HasPrefix(p.Field, allowedNamespacesPath) }
-	// An empty set may be due to a misspelt or misplaced key.
-	if len(o.Problems) > 0 && (allowed.isEmpty() || slices.ContainsFunc(o.Problems, inAllowed)) {
-		return false
-	}
-	return !allowed.Has(namespace.Key.Name, namespace)
-}

@@ -9,106 +9,158 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 )
 
-// An index key is a Key under which a View finds objects of the key's Kind. Its
-// Namespace is a namespace's name only in GrantKey and CredentialsKey. The others put text
-// there that cannot name a namespace, so different indexes never share a key.
-
-// GrantKey finds the valid grants that name a caller pattern and list a namespace.
-// With no namespace, it finds those that have all or a selector.
-func GrantKey(pattern, namespace string) Key {
-	return Key{Kind: v1alpha1.KindCallerGrant, Namespace: namespace, Name: pattern}
+// Query is a search for objects of one kind, which a View answers from an index.
+type Query struct {
+	Index Index
+	Kind  string
+	// Scope is the namespace or the label that narrows the search, where the index has one.
+	Scope string
+	Value string
 }
 
-// LabelKey finds the grants under GrantKey(pattern, "") that are indexed by one label. A grant that
-// covers a namespace is under the LabelKey of one of that namespace's labels, or under
-// AnyLabelsKey.
-func LabelKey(pattern, label, value string) Key { return GrantKey(pattern, label+"="+value) }
+// Index says what a Query searches by. The zero value is an object's own Key.
+type Index uint8
 
-// AnyLabelsKey finds the grants under GrantKey(pattern, "") that require no label to
-// have a particular value.
-func AnyLabelsKey(pattern string) Key { return LabelKey(pattern, "", "") }
+const (
+	byKey Index = iota
+	byListedNamespace
+	bySelector
+	byLabel
+	byEnrollment
+	byStatus
+	byNamespace
+	byRoleARN
+	byClientID
+	bySharedIdentity
+)
 
-// EnrollmentKey finds the valid grants that name a caller and have allowEnrollment.
-func EnrollmentKey(caller string) Key { return GrantKey(caller, "(enrollment)") }
+// Query returns the search for the one object that has k.
+func (k Key) Query() Query { return Query{byKey, k.Kind, k.Namespace, k.Name} }
 
-// StatusKey finds the valid grants that name a caller and have allowStatus.
-func StatusKey(caller string) Key { return GrantKey(caller, "(status)") }
+// GrantsListing finds the valid grants that name a caller pattern and list a namespace.
+func GrantsListing(pattern, namespace string) Query {
+	return Query{byListedNamespace, v1alpha1.KindCallerGrant, namespace, pattern}
+}
 
-// CredentialsKey finds a namespace's AWSServiceAccountIdentity objects, or those of its
+// GrantsSelecting finds the valid grants that name a caller pattern, and have all or a selector.
+func GrantsSelecting(pattern string) Query {
+	return Query{bySelector, v1alpha1.KindCallerGrant, "", pattern}
+}
+
+// GrantsWithLabel finds a part of GrantsSelecting. A grant that covers a namespace is found by one of
+// that namespace's labels, or by GrantsWithAnyLabels.
+func GrantsWithLabel(pattern string, label Label) Query {
+	return Query{byLabel, v1alpha1.KindCallerGrant, label.Key + "=" + label.Value, pattern}
+}
+
+// GrantsWithAnyLabels finds those of GrantsSelecting that require no label to have a particular value.
+func GrantsWithAnyLabels(pattern string) Query { return GrantsWithLabel(pattern, Label{}) }
+
+// EnrollmentGrants finds the valid grants that name a caller and have allowEnrollment.
+func EnrollmentGrants(caller string) Query {
+	return Query{byEnrollment, v1alpha1.KindCallerGrant, "", caller}
+}
+
+// StatusGrants finds the valid grants that name a caller and have allowStatus.
+func StatusGrants(caller string) Query { return Query{byStatus, v1alpha1.KindCallerGrant, "", caller} }
+
+// CredentialsIn finds a namespace's AWSServiceAccountIdentity objects, or those of its
 // Secrets for which HasAzureIDs is true.
-func CredentialsKey(kind, namespace string) Key {
-	return Key{Kind: kind, Namespace: namespace, Name: "(credentials)"}
+func CredentialsIn(kind, namespace string) Query { return Query{byNamespace, kind, namespace, ""} }
+
+// RolesWithARN finds AWSClusterRoleIdentity objects, valid or not. With no ARN, it finds those
+// whose ARN cannot be read.
+func RolesWithARN(arn string) Query {
+	return Query{byRoleARN, v1alpha1.KindAWSClusterRoleIdentity, "", arn}
 }
 
-// RoleKey finds the AWSClusterRoleIdentity objects, valid or not, for a role's ARN.
-// With no ARN, it finds those whose ARN cannot be read.
-func RoleKey(arn string) Key {
-	return Key{Kind: v1alpha1.KindAWSClusterRoleIdentity, Namespace: "(ARN)", Name: arn}
+// IdentitiesWithClientID finds AzureSharedIdentity objects, valid or not. With no ID, it finds
+// those whose ID cannot be read.
+func IdentitiesWithClientID(id string) Query {
+	return Query{byClientID, v1alpha1.KindAzureSharedIdentity, "", id}
 }
 
-// ClientIDKey finds the AzureSharedIdentity objects, valid or not, for a client ID.
-// With no ID, it finds those whose ID cannot be read.
-func ClientIDKey(clientID string) Key {
-	return Key{Kind: v1alpha1.KindAzureSharedIdentity, Namespace: "(client ID)", Name: clientID}
+// SecretsWithClientID finds a namespace's Secrets, valid or not.
+func SecretsWithClientID(namespace, id string) Query {
+	return Query{byClientID, KindSecret, namespace, id}
 }
 
-// IndexKeys returns the keys under which o must be found. Only one requirement of a selector needs
-// indexing. The requirement with the smallest size is chosen, so that a label that every grant
-// requires does not put all grants under one key.
-func (o *Object) IndexKeys(size func(Key) int) []Key {
-	total := func(keys []Key) (sum int) {
-		for _, key := range keys {
-			sum += size(key)
+// SecretsNaming finds a namespace's Secrets that name an AzureSharedIdentity.
+func SecretsNaming(namespace, identity string) Query {
+	return Query{bySharedIdentity, KindSecret, namespace, identity}
+}
+
+// Queries returns the searches that must find o. Only one requirement of a selector needs
+// indexing. The requirement with the fewest results is chosen, so that a label that every grant
+// requires does not put all grants into one result.
+func (o *Object) Queries(results func(Query) int) []Query {
+	total := func(queries []Query) (sum int) {
+		for _, q := range queries {
+			sum += results(q)
 		}
 		return sum
 	}
-	return o.indexKeys(func(choices [][]Key) []Key {
-		return slices.MinFunc(choices, func(a, b []Key) int { return total(a) - total(b) })
+	return o.queries(func(choices [][]Query) []Query {
+		return slices.MinFunc(choices, func(a, b []Query) int { return total(a) - total(b) })
 	})
 }
 
-// PossibleIndexKeys returns every key that IndexKeys can return.
-func (o *Object) PossibleIndexKeys() []Key {
-	return o.indexKeys(func(choices [][]Key) []Key { return slices.Concat(choices...) })
+// PossibleQueries returns all that Queries can return.
+func (o *Object) PossibleQueries() []Query {
+	return o.queries(func(choices [][]Query) []Query { return slices.Concat(choices...) })
 }
 
-func (o *Object) indexKeys(choose func([][]Key) []Key) []Key {
+func (o *Object) queries(choose func([][]Query) []Query) []Query {
 	switch {
 	case o.Grant != nil:
-		return o.Grant.indexKeys(choose)
+		return o.Grant.queries(choose)
+	case o.Secret != nil:
+		return o.Secret.queries()
 	case o.AzureIdentity != nil:
-		return []Key{ClientIDKey(o.AzureIdentity.ClientID)}
+		return []Query{IdentitiesWithClientID(o.AzureIdentity.ClientID)}
 	case o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity:
-		return []Key{RoleKey(o.Identity.Role.ARN.Text)}
-	case o.Key.Kind == v1alpha1.KindAWSServiceAccountIdentity, o.Secret != nil && o.Secret.HasAzureIDs():
-		return []Key{CredentialsKey(o.Key.Kind, o.Key.Namespace)}
+		return []Query{RolesWithARN(o.Identity.Role.ARN.Text)}
+	case o.Key.Kind == v1alpha1.KindAWSServiceAccountIdentity:
+		return []Query{CredentialsIn(o.Key.Kind, o.Key.Namespace)}
 	}
 	return nil
 }
 
-func (g *Grant) indexKeys(choose func([][]Key) []Key) []Key {
-	var keys []Key
-	for _, caller := range g.Callers {
-		if g.AllowEnrollment {
-			keys = append(keys, EnrollmentKey(caller))
-		}
-		if g.AllowStatus {
-			keys = append(keys, StatusKey(caller))
-		}
-		for _, namespace := range g.Namespaces.list {
-			keys = append(keys, GrantKey(caller, namespace))
-		}
-		if g.Namespaces.all || g.Namespaces.selector != nil {
-			keys = append(keys, GrantKey(caller, ""))
-			keys = append(keys, choose(labelKeys(caller, g.Namespaces.selector))...)
-		}
+func (s *Secret) queries() (queries []Query) {
+	if s.HasAzureIDs() {
+		queries = append(queries, CredentialsIn(KindSecret, s.namespace))
 	}
-	return keys
+	if id := s.clientID(); id != "" {
+		queries = append(queries, SecretsWithClientID(s.namespace, id))
+	}
+	if name := s.text(KeySharedIdentity); IsObjectName(name) {
+		queries = append(queries, SecretsNaming(s.namespace, name))
+	}
+	return queries
 }
 
-// labelKeys returns the ways to index a selector, which may be nil. Each way has the
-// keys of the values that one requirement allows.
-func labelKeys(pattern string, selector labels.Selector) (choices [][]Key) {
+func (g *Grant) queries(choose func([][]Query) []Query) (queries []Query) {
+	for _, caller := range g.Callers {
+		if g.AllowEnrollment {
+			queries = append(queries, EnrollmentGrants(caller))
+		}
+		if g.AllowStatus {
+			queries = append(queries, StatusGrants(caller))
+		}
+		for _, namespace := range g.Namespaces.list {
+			queries = append(queries, GrantsListing(caller, namespace))
+		}
+		if g.Namespaces.all || g.Namespaces.selector != nil {
+			queries = append(queries, GrantsSelecting(caller))
+			queries = append(queries, choose(labelQueries(caller, g.Namespaces.selector))...)
+		}
+	}
+	return queries
+}
+
+// labelQueries returns the ways to index a selector, which may be nil. Each way has a query for
+// each value that one requirement allows.
+func labelQueries(pattern string, selector labels.Selector) (choices [][]Query) {
 	var requirements labels.Requirements
 	if selector != nil {
 		requirements, _ = selector.Requirements()
@@ -117,14 +169,14 @@ func labelKeys(pattern string, selector labels.Selector) (choices [][]Key) {
 		if r.Operator() != selection.Equals && r.Operator() != selection.In {
 			continue
 		}
-		var keys []Key
+		var queries []Query
 		for value := range r.Values() {
-			keys = append(keys, LabelKey(pattern, r.Key(), value))
+			queries = append(queries, GrantsWithLabel(pattern, Label{r.Key(), value}))
 		}
-		choices = append(choices, keys)
+		choices = append(choices, queries)
 	}
 	if len(choices) == 0 {
-		return [][]Key{{AnyLabelsKey(pattern)}}
+		return [][]Query{{GrantsWithAnyLabels(pattern)}}
 	}
 	return choices
 }

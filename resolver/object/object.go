@@ -47,7 +47,12 @@ type Object struct {
 	Name       string
 	Version    string
 	Generation int64
-	Disabled   bool
+	// Life is never the same again once the object has been deleted or disabled, and otherwise stays
+	// the same. Whatever is remembered of an object is valid for one Life.
+	Life uint64
+	// Revision counts the edits of a credential's content.
+	Revision uint64
+	Disabled bool
 	// Problems make the object unusable. Warnings do not.
 	Problems Problems
 	Warnings []Warning
@@ -72,7 +77,7 @@ func newObject(kind string, meta metav1.Object) *Object {
 	_, disabled := meta.GetAnnotations()[v1alpha1.AnnotationDisabled]
 	return &Object{
 		Key: key, Name: key.String(), Disabled: disabled, Planned: new(plan.Memo),
-		Version: meta.GetResourceVersion(), Generation: meta.GetGeneration(),
+		Version: meta.GetResourceVersion(), Generation: meta.GetGeneration(), Life: firstLife(meta.GetUID()),
 	}
 }
 

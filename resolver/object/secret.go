@@ -68,25 +68,22 @@ func NewSecret(meta metav1.Object, data map[string][]byte) *Object {
 	return o
 }
 
-// withoutValues keeps just enough to tell that the Secret is meant as a credential.
+// withoutValues keeps just enough to tell that the Secret is meant as a credential, and as which.
 func (s *Secret) withoutValues() *Secret {
 	values := make([]keyValue, len(s.values))
 	for i, entry := range s.values {
 		values[i].key = entry.key
+		if entry.key == KeyClientID {
+			values[i].value = secret.New(s.clientID())
+		}
 	}
 	return &Secret{namespace: s.namespace, values: values}
 }
 
-// ReuseSecret makes o share old's parsed Secret if their data is the same, so that a certificate is
-// not opened again. Call it before o is published. old may be nil.
-func (o *Object) ReuseSecret(old *Object) {
-	if o.Secret == nil || old == nil || old.Secret == nil {
-		return
-	}
+// hasDataOf reports whether two Secrets hold the same. It is false if either is nil.
+func (s *Secret) hasDataOf(other *Secret) bool {
 	same := func(a, b keyValue) bool { return a.key == b.key && a.value.Equal(b.value) }
-	if slices.Equal(o.Secret.keys, old.Secret.keys) && slices.EqualFunc(o.Secret.values, old.Secret.values, same) {
-		o.Secret = old.Secret
-	}
+	return s != nil && other != nil && slices.Equal(s.keys, other.keys) && slices.EqualFunc(s.values, other.values, same)
 }
 
 // AsTenantCredential reads the Secret as a tenant's Azure credential.
@@ -114,6 +111,14 @@ func (s *Secret) AsStaticKeys() (*plan.StaticKeys, Problems) {
 // credential, and so is probably meant as one.
 func (s *Secret) HasAzureIDs() bool {
 	return s.has(keySubscriptionID) && s.has(KeyClientID) || s.has(KeySharedIdentity)
+}
+
+// clientID returns the Secret's client ID, even if the rest is invalid, or "" if that is not a GUID.
+func (s *Secret) clientID() string {
+	if id := strings.ToLower(s.text(KeyClientID)); IsGUID(id) {
+		return id
+	}
+	return ""
 }
 
 func (s *Secret) has(key string) bool {

@@ -54,6 +54,9 @@ type AzureSecret struct {
 	AdditionalTenants                  []string
 	// SharedIdentity names an AzureSharedIdentity. With it, only SubscriptionID is set.
 	SharedIdentity string
+	// ByClientID says that the Secret stands for the AzureSharedIdentity that has ClientID. With it,
+	// only SubscriptionID and ClientID are set.
+	ByClientID bool
 
 	Method brokerv1.Method
 	// Material is the client secret, or the certificate and its key as PEM.
@@ -66,6 +69,9 @@ type AzureSecret struct {
 	// The endpoints that the Secret expects, if it says. It never chooses them.
 	AuthorityHost, ARMEndpoint, ARMAudience string
 }
+
+// IsReference reports whether the Secret stands for an AzureSharedIdentity.
+func (c *AzureSecret) IsReference() bool { return c.SharedIdentity != "" || c.ByClientID }
 
 func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 	for _, key := range s.keys {
@@ -84,6 +90,9 @@ func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 	}
 	if s.has(KeySharedIdentity) {
 		return parseSharedIdentityReference(s, problems)
+	}
+	if strings.EqualFold(s.text(keyTenantID), tenantADFS) {
+		return parseClientIDReference(s, problems)
 	}
 
 	c := parseAzureIDs(s, problems)

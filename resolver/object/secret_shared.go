@@ -7,10 +7,7 @@ import (
 
 // parseSharedIdentityReference reads a tenant's Secret that names an AzureSharedIdentity.
 func parseSharedIdentityReference(s *Secret, problems *Problems) *AzureSecret {
-	c := &AzureSecret{SubscriptionID: strings.ToLower(s.text(keySubscriptionID)), SharedIdentity: s.text(KeySharedIdentity)}
-	if !IsGUID(c.SubscriptionID) {
-		problems.Add(keySubscriptionID, "is missing or not a GUID: give the subscription that this namespace's resources are in")
-	}
+	c := &AzureSecret{SubscriptionID: parseSubscription(s, problems), SharedIdentity: s.text(KeySharedIdentity)}
 	if !IsObjectName(c.SharedIdentity) {
 		problems.Add(KeySharedIdentity, "must be the bare name of an AzureSharedIdentity")
 	}
@@ -18,6 +15,32 @@ func parseSharedIdentityReference(s *Secret, problems *Problems) *AzureSecret {
 		problems.Add(key, "cannot be combined with %s, since the identity supplies all but the subscription: remove one", KeySharedIdentity)
 	}
 	return c
+}
+
+// tenantADFS is the tenant with which Azure's SDKs accept the broker as their authority.
+const tenantADFS = "adfs"
+
+// parseClientIDReference reads a tenant's Secret with tenantADFS. It may have the keys that stock ASO
+// needs in order to ask the Entra endpoint, and none with which it would sign in by itself.
+func parseClientIDReference(s *Secret, problems *Problems) *AzureSecret {
+	c := &AzureSecret{SubscriptionID: parseSubscription(s, problems), ClientID: s.clientID(), ByClientID: true}
+	if c.ClientID == "" {
+		problems.Add(KeyClientID, "is missing or not a GUID: give that of an AzureSharedIdentity")
+	}
+	for _, key := range s.azureKeysBesides(keySubscriptionID, keyTenantID, KeyClientID, KeyServiceAccount, KeyAdditionalTenants) {
+		if key != KeyAuthMode || !strings.EqualFold(s.text(key), "workloadidentity") {
+			problems.Add(key, "cannot be combined with the tenant %s, which stands for an AzureSharedIdentity: remove it, or give the real tenant", tenantADFS)
+		}
+	}
+	return c
+}
+
+func parseSubscription(s *Secret, problems *Problems) string {
+	id := strings.ToLower(s.text(keySubscriptionID))
+	if !IsGUID(id) {
+		problems.Add(keySubscriptionID, "is missing or not a GUID: give the subscription that this namespace's resources are in")
+	}
+	return id
 }
 
 // parseSharedIdentitySecret refuses every ID. With a client ID, a request could name

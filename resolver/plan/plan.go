@@ -41,6 +41,8 @@ type Common struct {
 	// Life changes when an object behind the credential is replaced or stopped, so that no earlier
 	// token is served again.
 	Life uint64
+	// NamespaceLife is the Life of the only namespace that gets the token, or 0 if several may.
+	NamespaceLife uint64
 	// Revision changes when an object behind the credential is edited.
 	Revision uint64
 	// ConcurrencyKey names the limit on concurrent cloud calls that a fetch counts

@@ -184,7 +184,7 @@ func TestEveryCommandEnrolls(t *testing.T) {
 	t.Run("calls", func(t *testing.T) {
 		for line, wants := range map[string][]string{
 			"whoami":           {o.caller, "Enrolled:", "allowEnrollment"},
-			"explain" + target: {"ALLOWED", "when enrolled (allowEnrollment)"},
+			"explain" + target: {"ALLOWED", "also for enrollment"},
 			"config" + target:  {fx.Subscription("app")},
 			"token" + target:   {"Access token:"},
 		} {

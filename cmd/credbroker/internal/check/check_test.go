@@ -38,7 +38,7 @@ func run(documents []string, args ...string) (stdout string, err error) {
 
 type jsonOutput struct {
 	resolver.Report
-	Diff *struct{ Gains, Losses []resolver.Access }
+	Diff *struct{ Gains, Losses []resolver.AccessRow }
 }
 
 // runJSON checks standard input, and reports whether the exit code would be 1.

@@ -15,14 +15,14 @@ type result struct {
 }
 
 type diff struct {
-	Gains  []resolver.Access `json:"gains"`
-	Losses []resolver.Access `json:"losses"`
+	Gains  []resolver.AccessRow `json:"gains"`
+	Losses []resolver.AccessRow `json:"losses"`
 }
 
 // narrowTo drops what is about other namespaces, and reports whether the namespace is known.
 // Findings stay, since one about a shared object can affect any namespace.
 func (r *result) narrowTo(namespace string) bool {
-	elsewhere := func(a resolver.Access) bool { return a.Namespace != namespace }
+	elsewhere := func(a resolver.AccessRow) bool { return a.Namespace != namespace }
 	r.Namespaces = slices.DeleteFunc(r.Namespaces, func(n resolver.NamespaceReport) bool { return n.Name != namespace })
 	r.Access = slices.DeleteFunc(r.Access, elsewhere)
 	used := map[string]bool{}

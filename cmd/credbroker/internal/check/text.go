@@ -72,8 +72,8 @@ func describeFinding(severity string, f resolver.Finding) string {
 }
 
 // changes groups only rows that differ in nothing but their namespace, so no identity is hidden.
-func (p *page) changes(sign string, rows []resolver.Access) {
-	general := func(a resolver.Access) resolver.Access {
+func (p *page) changes(sign string, rows []resolver.AccessRow) {
+	general := func(a resolver.AccessRow) resolver.AccessRow {
 		if a.Namespace != "" {
 			a.Caller, a.Source = generalize(a.Caller, a.Namespace), generalize(a.Source, a.Namespace)
 			a.Identity = strings.ReplaceAll(a.Identity, `="`+a.Namespace+`"`, `="{namespace}"`) // a tag's value
@@ -83,18 +83,18 @@ func (p *page) changes(sign string, rows []resolver.Access) {
 	}
 	type change struct {
 		where string
-		resolver.Access
+		resolver.AccessRow
 	}
-	changes := mapSlice(fold(rows, general), func(alike []resolver.Access) change {
+	changes := mapSlice(fold(rows, general), func(alike []resolver.AccessRow) change {
 		c := change{alike[0].Rule, alike[0]}
 		if c.Namespace != "" {
-			c.where = namespaceHeading(mapSlice(alike, func(a resolver.Access) string { return a.Namespace }))
+			c.where = namespaceHeading(mapSlice(alike, func(a resolver.AccessRow) string { return a.Namespace }))
 			if c.Rule != "" {
 				c.where += " (" + c.Rule + ")"
 			}
 		}
 		if len(alike) > 1 {
-			c.Access = general(c.Access)
+			c.AccessRow = general(c.AccessRow)
 		}
 		return c
 	})
@@ -103,7 +103,7 @@ func (p *page) changes(sign string, rows []resolver.Access) {
 		for _, caller := range group.By(place, func(c change) [2]string { return [2]string{c.Caller, c.Via} }) {
 			p.line(1, describeCaller(caller[0].Caller, caller[0].Via))
 			for _, c := range caller {
-				p.line(2, sign+" "+describeAccess(c.Access))
+				p.line(2, sign+" "+describeAccess(c.AccessRow))
 			}
 		}
 		p.endSection()
@@ -124,7 +124,7 @@ func describeCaller(caller string, methods ...string) string {
 	return caller + " (" + strings.Join(methods, ", ") + ")"
 }
 
-func describeAccess(a resolver.Access) string {
+func describeAccess(a resolver.AccessRow) string {
 	text := a.Identity
 	if a.Source != "" {
 		text = a.Source + ": " + text

@@ -15,14 +15,14 @@ const maxNamespaceBlocks = 20
 
 // overview describes what callers can get in each namespace of a report.
 type overview struct {
-	access   map[string][]resolver.Access // by namespace
+	access   map[string][]resolver.AccessRow // by namespace
 	isSource map[string]bool
 	users    map[string]int // how many namespaces each AWS identity admits
 	detailed bool
 }
 
 func (p *page) namespaces(report *resolver.Report, detailed bool) {
-	o := overview{access: map[string][]resolver.Access{}, isSource: map[string]bool{}, users: map[string]int{}, detailed: detailed}
+	o := overview{access: map[string][]resolver.AccessRow{}, isSource: map[string]bool{}, users: map[string]int{}, detailed: detailed}
 	for _, a := range report.Access {
 		o.access[a.Namespace] = append(o.access[a.Namespace], a)
 	}
@@ -63,7 +63,7 @@ func (o *overview) describe(ns resolver.NamespaceReport, general bool) string {
 		items       []string
 	}
 	var offers []offer
-	for _, rows := range group.By(o.access[ns.Name], func(a resolver.Access) [2]string { return [2]string{a.Caller, a.Via} }) {
+	for _, rows := range group.By(o.access[ns.Name], func(a resolver.AccessRow) [2]string { return [2]string{a.Caller, a.Via} }) {
 		next := offer{caller: rows[0].Caller, via: rows[0].Via}
 		if general {
 			next.caller = generalize(next.caller, ns.Name)

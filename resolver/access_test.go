@@ -10,6 +10,7 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 const (
@@ -21,12 +22,7 @@ const (
 	identityNotGranted = brokerv1.ReasonIdentityNotGranted
 )
 
-var (
-	enrolled    = (*resolver.Resolver).ForEnrolled
-	stsEndpoint = (*resolver.Resolver).ForSTSEndpoint
-)
-
-func TestEachAccessMethodAcceptsOnlyTheGrantsThatAllowIt(t *testing.T) {
+func TestEachWayInAcceptsOnlyTheGrantsThatAllowIt(t *testing.T) {
 	const listsR, secret = "awsRoleIdentities: [jump, r, root]", "Secret/a/aso-credential"
 	grant := func(spec ...string) []string { return list(fx.Grant("g", fx.Caller, append(spec, everywhere)...)) }
 	azure, role := fx.Azure("a", nil), fx.AWS("a", "Role/r")
@@ -38,25 +34,25 @@ func TestEachAccessMethodAcceptsOnlyTheGrantsThatAllowIt(t *testing.T) {
 		{name: "another kind of the same name", objects: grant(listsR), target: fx.AWS("a", "Static/root"), reason: callerNotGranted},
 		{name: "a wildcard in the list", objects: grant("awsRoleIdentities: [r, '*']"), target: role, reason: callerNotGranted},
 
-		{name: "enrolled", accessMethod: enrolled, objects: grant("azure: {}", allowEnrollment), target: azure, source: secret},
-		{name: "enrolled, on an older grant", accessMethod: enrolled, objects: list(fx.GrantAll()), target: azure, reason: callerNotGranted, says: list("allowEnrollment")},
-		{name: "enrolled, on the endpoint's grant", accessMethod: enrolled, objects: grant(listsR, allowEndpoint), target: role, reason: callerNotGranted},
+		{name: "enrolled", access: resolver.Enrolled, objects: grant("azure: {}", allowEnrollment), target: azure, source: secret},
+		{name: "enrolled, on an older grant", access: resolver.Enrolled, objects: list(fx.GrantAll()), target: azure, reason: callerNotGranted, says: list("allowEnrollment")},
+		{name: "enrolled, on the endpoint's grant", access: resolver.Enrolled, objects: grant(listsR, allowEndpoint), target: role, reason: callerNotGranted},
 		{
-			name: "enrolled, with extras only in an older grant", accessMethod: enrolled, objects: append(grant("azure: {}", allowEnrollment), fx.GrantAll()),
+			name: "enrolled, with extras only in an older grant", access: resolver.Enrolled, objects: append(grant("azure: {}", allowEnrollment), fx.GrantAll()),
 			target: fx.Azure("b", nil), reason: identityNotGranted, says: list("allowGlobal", "allowEnrollment"),
 		},
 
-		{name: "the endpoint", accessMethod: stsEndpoint, objects: grant(listsR, allowEndpoint), target: role, source: roleSource},
-		{name: "the endpoint, on an older grant", accessMethod: stsEndpoint, objects: list(fx.GrantAll()), target: role, reason: callerNotGranted, says: list("allowSTSEndpoint")},
-		{name: "the endpoint, with the list alone", accessMethod: stsEndpoint, objects: grant(listsR, allowEnrollment), target: role, reason: callerNotGranted},
-		{name: "the endpoint, with an aws block", accessMethod: stsEndpoint, objects: grant("aws: {}", allowEndpoint), target: role, reason: callerNotGranted},
-		{name: "the endpoint, for Azure", accessMethod: stsEndpoint, objects: grant("azure: {}", listsR, allowEndpoint), target: azure, reason: callerNotGranted},
+		{name: "the endpoint", access: resolver.STSEndpoint, objects: grant(listsR, allowEndpoint), target: role, source: roleSource},
+		{name: "the endpoint, on an older grant", access: resolver.STSEndpoint, objects: list(fx.GrantAll()), target: role, reason: callerNotGranted, says: list("allowSTSEndpoint")},
+		{name: "the endpoint, with the list alone", access: resolver.STSEndpoint, objects: grant(listsR, allowEnrollment), target: role, reason: callerNotGranted},
+		{name: "the endpoint, with an aws block", access: resolver.STSEndpoint, objects: grant("aws: {}", allowEndpoint), target: role, reason: callerNotGranted},
+		{name: "the endpoint, for Azure", access: resolver.STSEndpoint, objects: grant("azure: {}", listsR, allowEndpoint), target: azure, reason: callerNotGranted},
 		{
-			name: "the endpoint, with its two fields in two grants", accessMethod: stsEndpoint, target: role, reason: callerNotGranted,
+			name: "the endpoint, with its two fields in two grants", access: resolver.STSEndpoint, target: role, reason: callerNotGranted,
 			objects: append(grant(listsR), fx.Grant("h", fx.Caller, everywhere, "aws: {}", allowEndpoint)),
 		},
 		{
-			name: "the endpoint, for an allowed source", accessMethod: stsEndpoint, objects: grant(listsR, allowEndpoint, "aws: {allowSources: ['*']}"),
+			name: "the endpoint, for an allowed source", access: resolver.STSEndpoint, objects: grant(listsR, allowEndpoint, "aws: {allowSources: ['*']}"),
 			target: fx.AWS("a", "Role/jump"), reason: identityNotGranted, says: list("never gives out a source"),
 		},
 	})
@@ -81,16 +77,15 @@ func TestWhoMayEnrollAndUseTheEndpoint(t *testing.T) {
 		"named like the pattern":    {grant: fx.Grant("g", deployers, everywhere, both), caller: deployers},
 	} {
 		r := newResolver(t, open(t, resolver.Kinds{}, row.grant, fx.Namespace("a", "tier: gold")), resolver.Config{})
-		caller := cmp.Or(row.caller, deployerOfA)
+		enrolled, endpoint, caller := r.For(resolver.Enrolled), r.For(resolver.STSEndpoint), cmp.Or(row.caller, deployerOfA)
 		want := map[bool]brokerv1.Reason{false: callerNotGranted}
-		if err := r.CheckEnrollment(t.Context(), caller, "a"); reasonOf(err) != want[row.enrolls] {
-			t.Errorf("%s: CheckEnrollment gave %v", name, err)
+		if err := enrolled.CheckCaller(t.Context(), caller, "a"); reasonOf(err) != want[row.enrolls] {
+			t.Errorf("%s: enrollment gave %v", name, err)
 		}
-		if err := r.CheckSTSEndpoint(t.Context(), caller, "a"); reasonOf(err) != want[row.endpoint] {
-			t.Errorf("%s: CheckSTSEndpoint gave %v", name, err)
+		if err := endpoint.CheckCaller(t.Context(), caller, "a"); reasonOf(err) != want[row.endpoint] {
+			t.Errorf("%s: the endpoint gave %v", name, err)
 		}
-		// The empty namespace is the index key of grants with a selector.
-		if r.CheckEnrollment(t.Context(), caller, "") == nil || r.CheckSTSEndpoint(t.Context(), caller, "") == nil {
+		if enrolled.CheckCaller(t.Context(), caller, "") == nil || endpoint.CheckCaller(t.Context(), caller, "") == nil {
 			t.Errorf("%s: an empty namespace was accepted", name)
 		}
 	}
@@ -111,7 +106,7 @@ func TestARoleARNSelectsExactlyOneListedIdentity(t *testing.T) {
 	}{
 		"one":                             {objects: list(r), want: "r"},
 		"one for each namespace":          {objects: list(second("{list: [a]}"), fx.Role("r", "", "{list: [b]}")), want: "second"},
-		"a disabled one":                  {objects: list(fx.Disabled(r)), want: "r"},
+		"a disabled one":                  {objects: list(fx.Disabled(r)), reason: brokerv1.ReasonCredentialDisabled},
 		"beside one that is not listed":   {objects: list(r, strings.Replace(r, "name: r", "name: unlisted", 1)), want: "r"},
 		"beside an invalid other role":    {objects: list(r, fx.Role("second", "", "{}", "durationSeconds: 1")), want: "r"},
 		"beside an invalid one for b":     {objects: list(r, second("{list: [b]}", "durationSeconds: 1")), want: "r"},
@@ -127,7 +122,12 @@ func TestARoleARNSelectsExactlyOneListedIdentity(t *testing.T) {
 	} {
 		objects := append(row.objects, fx.Namespace("a"), fx.Grant("g", deployers, everywhere, allowEndpoint, "aws: {}", "awsRoleIdentities: [r, second]"),
 			fx.Grant("not-for-the-endpoint", deployers, everywhere, "awsRoleIdentities: [unlisted]"))
-		got, err := newResolver(t, open(t, resolver.Kinds{}, objects...), resolver.Config{}).SelectRole(t.Context(), deployerOfA, "a", fx.RoleARN("r"))
+		r := newResolver(t, open(t, resolver.Kinds{}, append(objects, fx.Controller("{}"))...), resolver.Config{}).For(resolver.STSEndpoint)
+		p, err := r.Resolve(t.Context(), deployerOfA, new(testenv.Must(r.ParseRole("a", plan.RoleARN{Text: fx.RoleARN("r")}))))
+		var got string
+		if err == nil {
+			got = strings.TrimPrefix(p.Base().Source, "AWSClusterRoleIdentity/")
+		}
 		if got != row.want || reasonOf(err) != row.reason {
 			t.Errorf("%s: got %q and %v, want %q and %s", name, got, err, row.want, row.reason)
 		}
@@ -146,20 +146,20 @@ func TestAnEnrolledCallerExplainsWithItsOwnGrantsAndSeesAllOfAnothers(t *testing
 		fx.Grant("pods", fx.Caller, everywhere, "awsRoleIdentities: [r]", allowEnrollment, allowEndpoint),
 		fx.Grant("on-call", onCall, everywhere, "aws: {}", "explainOnly: true", allowEnrollment),
 		fx.Grant("older", olderOnCall, everywhere, "aws: {}", "explainOnly: true"),
-	), chain...)...), resolver.Config{}).ForEnrolled()
+	), chain...)...), resolver.Config{}).For(resolver.Enrolled)
 	req := testenv.Must(r.Parse(fx.AWS("a", "Role/r"), nil))
 
-	steps, _, err := r.Explain(t.Context(), onCall, fx.Caller, &req)
+	steps, _, err := explain(t, r, onCall, fx.Caller, &req)
 	testenv.NoError(t, err)
 	details := map[string]string{}
 	for _, step := range steps {
 		details[step.GetObject()] = step.GetDetail()
 	}
-	wantMessage(t, details["CallerGrant/all"], "not when enrolled")
-	wantMessage(t, details["CallerGrant/pods"], "awsRoleIdentities", "also when enrolled (allowEnrollment)", "allowSTSEndpoint")
+	wantMessage(t, details["CallerGrant/all"], "not for enrollment", "allowEnrollment")
+	wantMessage(t, details["CallerGrant/pods"], "awsRoleIdentities", "also for enrollment", "also for the STS endpoint")
 
 	for _, asCaller := range list("", fx.Caller) {
-		if _, _, err := r.Explain(t.Context(), olderOnCall, asCaller, &req); reasonOf(err) != callerNotGranted || !strings.Contains(err.Error(), "allowEnrollment") {
+		if _, _, err := explain(t, r, olderOnCall, asCaller, &req); reasonOf(err) != callerNotGranted || !strings.Contains(err.Error(), "allowEnrollment") {
 			t.Errorf("a grant without allowEnrollment explained for %q: %v", asCaller, err)
 		}
 	}
@@ -174,22 +174,32 @@ func TestAnEnrolledCallerExplainsWithItsOwnGrantsAndSeesAllOfAnothers(t *testing
 	}
 }
 
-func TestADisabledNamespaceGetsNothingByAnyAccessMethod(t *testing.T) {
+func TestADisabledNamespaceGetsNothingByAnyWayIn(t *testing.T) {
 	const disabled = brokerv1.ReasonCredentialDisabled
 	objects := append(list(fx.Disabled(fx.Namespace("a")), fx.Namespace("b"), ofNamespace, global,
-		fx.Grant("g", fx.Caller, everywhere, "azure: {allowGlobal: true}", "awsRoleIdentities: [r]", allowEnrollment, allowEndpoint)), chain...)
+		fx.Grant("g", fx.Caller, everywhere, "azure: {allowGlobal: true}", "awsRoleIdentities: [r]", allowEnrollment, allowEndpoint, allowEntra)), chain...)
 	says := list("Namespace/a", "credbroker.dev/disabled")
 	decide(t, objects, []decision{
 		{name: "Azure", target: fx.Azure("a", nil), reason: disabled, says: says},
 		{name: "a resource being deleted", target: fx.Azure("a", &brokerv1.AzureTarget{Deleting: true, LastCredential: fx.NamespaceSecret}), reason: disabled},
 		{name: "AWS", target: fx.AWS("a", "Role/r"), reason: disabled, says: says},
-		{name: "enrolled", accessMethod: enrolled, target: fx.Azure("a", nil), reason: disabled},
-		{name: "the endpoint", accessMethod: stsEndpoint, target: fx.AWS("a", "Role/r"), reason: disabled},
+		{name: "enrolled", access: resolver.Enrolled, target: fx.Azure("a", nil), reason: disabled},
+		{name: "the endpoint", access: resolver.STSEndpoint, roleARN: fx.RoleARN("r"), reason: disabled},
+		{name: "the Entra endpoint", access: resolver.EntraEndpoint, clientID: fx.GUID("a"), reason: disabled},
 		{name: "a stranger learns nothing", caller: "stranger", target: fx.Azure("a", nil), reason: callerNotGranted},
 		{name: "another namespace", target: fx.AWS("b", "Role/r"), source: roleSource},
 	})
-	r := newResolver(t, open(t, resolver.Kinds{}, objects...), resolver.Config{})
-	if _, err := r.SelectRole(t.Context(), fx.Caller, "a", fx.RoleARN("r")); reasonOf(err) != disabled {
-		t.Errorf("SelectRole gave %v", err)
+}
+
+func TestAnExplanationSaysWhetherTheCallerItselfWasRefused(t *testing.T) {
+	const onCall = "on-call.example"
+	r := newResolver(t, open(t, resolver.Kinds{}, fx.GrantAll(), fx.Grant("on-call", onCall, everywhere, "azure: {}", "explainOnly: true")), resolver.Config{})
+	req := testenv.Must(r.Parse(fx.Azure("missing", nil), nil))
+	for callers, want := range map[[2]string]bool{
+		{fx.Caller}: true, {onCall}: true, {onCall, "stranger"}: true, {"stranger"}: false, {fx.Caller, onCall}: false,
+	} {
+		if e := testenv.Must(r.Trace(t.Context(), callers[0], callers[1], &req)); e.Authorized != want || e.Refusal == nil {
+			t.Errorf("%q: got %+v, want a refusal with Authorized %t", callers, e, want)
+		}
 	}
 }
