@@ -21,6 +21,8 @@ type AzureResourceGroup struct {
 }
 
 // AzureResourceGroupSpec locates the group.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.azureName)].filter(set, set))`,message=`has a key other than azureName`
 type AzureResourceGroupSpec struct {
 	// AzureName is the group's name in Azure. It defaults to the object's name.
 	// +optional

@@ -3,7 +3,7 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // KeyVault is an Azure Key Vault that "credbroker keyvault" manages.
-// Deleting the object soft-deletes the vault, and never purges it.
+// Deleting the object soft-deletes a vault that it created, and never purges it.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -23,6 +23,8 @@ type KeyVault struct {
 }
 
 // KeyVaultSpec has the fields of Azure Service Operator's Vault.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.azureName), has(self.location), has(self.owner), has(self.tags), has(self.properties)].filter(set, set))`,message=`has a key that is not one of azureName, location, owner, tags, properties`
 type KeyVaultSpec struct {
 	// AzureName is the vault's name, which is unique worldwide: letters, digits
 	// and single hyphens, starting with a letter. It defaults to the object's name.
@@ -41,7 +43,8 @@ type KeyVaultSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="spec.owner is immutable"
 	Owner KeyVaultOwner `json:"owner"`
 
-	// Tags replace the vault's tags. The reconciler adds up to two of its own.
+	// Tags replace the tags of a vault that the object created, and are added to those of
+	// any other. The reconciler adds two of its own, or three under createOrPurge.
 	// +kubebuilder:validation:MaxProperties=48
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.matches('^(?i)credbroker[.]dev-'))",message="tags that start with credbroker.dev- belong to the reconciler"
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches(r'^[^<>%&\\?/]+$'))`,message="a tag's name cannot be empty or hold a slash, a backslash or any of < > % & ?"
@@ -85,10 +88,24 @@ type KeyVaultStatus struct {
 	// +optional
 	VaultURI string `json:"vaultUri,omitempty"`
 
+	// Origin is Created if the live vault's tags prove that this object created it, and
+	// otherwise Adopted. By default, deleting the object leaves an adopted vault in Azure.
+	// +optional
+	Origin KeyVaultOrigin `json:"origin,omitempty"`
+
 	// DeletedVault is the soft-deleted vault that holds the name, if there is one.
 	// +optional
 	DeletedVault *DeletedVault `json:"deletedVault,omitempty"`
 }
+
+// KeyVaultOrigin says how an object came to own its vault.
+type KeyVaultOrigin string
+
+// The origins.
+const (
+	OriginCreated KeyVaultOrigin = "Created"
+	OriginAdopted KeyVaultOrigin = "Adopted"
+)
 
 // DeletedVault is Azure's record of a soft-deleted vault.
 type DeletedVault struct {

@@ -18,6 +18,8 @@ const (
 	// AnnotationReconcilePolicy is "manage", "skip" or "detach-on-delete". On a
 	// Namespace it sets the default.
 	AnnotationReconcilePolicy = "serviceoperator.azure.com/reconcile-policy"
+	// AnnotationAdopt, when "true", lets an object change a live vault that has no owner tag.
+	AnnotationAdopt = "credbroker.dev/adopt"
 	// AnnotationTakeOver, when "true", lets an object that has not yet owned its
 	// vault adopt one that is tagged for another. It needs LabelAllowAdopt.
 	AnnotationTakeOver = "credbroker.dev/take-over"
@@ -30,6 +32,6 @@ const (
 const (
 	// LabelAllowPurge is the first guard of every purge.
 	LabelAllowPurge = "credbroker.dev/allow-purge"
-	// LabelAllowAdopt allows adoption with the global credential or a shared identity, and AnnotationTakeOver.
+	// LabelAllowAdopt allows AnnotationAdopt with the global credential or a shared identity, and AnnotationTakeOver.
 	LabelAllowAdopt = "credbroker.dev/allow-adopt"
 )

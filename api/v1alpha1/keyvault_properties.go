@@ -20,8 +20,18 @@ const (
 )
 
 // KeyVaultProperties are a vault's settings. For one that is left out, a live vault
-// keeps what it has, and a new vault gets the default.
+// keeps what it has, and a new vault gets the default. So an edit cannot remove a field
+// that gives access. Unknown keys, and nulls in fields that control access, are not pruned
+// but refused.
 // +kubebuilder:validation:XValidation:rule="!has(self.tenantId) || !has(self.tenantIdFromConfig)",message="set at most one of tenantId and tenantIdFromConfig"
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.createMode), has(self.tenantId), has(self.tenantIdFromConfig), has(self.sku), has(self.accessPolicies), has(self.enableRbacAuthorization), has(self.enabledForDeployment), has(self.enabledForDiskEncryption), has(self.enabledForTemplateDeployment), has(self.enablePurgeProtection), has(self.enableSoftDelete), has(self.softDeleteRetentionInDays), has(self.networkAcls), has(self.publicNetworkAccess)].filter(set, set))`,message=`has a null (for an empty list, write []), or a key that is not one of createMode, tenantId, tenantIdFromConfig, sku, accessPolicies, enableRbacAuthorization, enabledForDeployment, enabledForDiskEncryption, enabledForTemplateDeployment, enablePurgeProtection, enableSoftDelete, softDeleteRetentionInDays, networkAcls, publicNetworkAccess`
+// +kubebuilder:validation:XValidation:rule=`has(self.accessPolicies) || !(has(oldSelf.accessPolicies) && size(oldSelf.accessPolicies) > 0)`,message=`without accessPolicies the vault would keep its old list: to empty it, write accessPolicies: []`
+// +kubebuilder:validation:XValidation:rule=`has(self.networkAcls) && has(self.networkAcls.ipRules) || !(has(oldSelf.networkAcls) && has(oldSelf.networkAcls.ipRules) && size(oldSelf.networkAcls.ipRules) > 0)`,message=`without networkAcls.ipRules the vault would keep its old list: to empty it, write ipRules: []`
+// +kubebuilder:validation:XValidation:rule=`has(self.networkAcls) && has(self.networkAcls.virtualNetworkRules) || !(has(oldSelf.networkAcls) && has(oldSelf.networkAcls.virtualNetworkRules) && size(oldSelf.networkAcls.virtualNetworkRules) > 0)`,message=`without networkAcls.virtualNetworkRules the vault would keep its old list: to empty it, write virtualNetworkRules: []`
+// +kubebuilder:validation:XValidation:rule=`has(self.enabledForDeployment) || !(has(oldSelf.enabledForDeployment) && oldSelf.enabledForDeployment)`,message=`without enabledForDeployment the vault would keep it on: to turn it off, write false`
+// +kubebuilder:validation:XValidation:rule=`has(self.enabledForDiskEncryption) || !(has(oldSelf.enabledForDiskEncryption) && oldSelf.enabledForDiskEncryption)`,message=`without enabledForDiskEncryption the vault would keep it on: to turn it off, write false`
+// +kubebuilder:validation:XValidation:rule=`has(self.enabledForTemplateDeployment) || !(has(oldSelf.enabledForTemplateDeployment) && oldSelf.enabledForTemplateDeployment)`,message=`without enabledForTemplateDeployment the vault would keep it on: to turn it off, write false`
 type KeyVaultProperties struct {
 	// CreateMode says what to do when the vault is not live. "default" creates it,
 	// "recover" recovers a soft-deleted one, and "createOrRecover" does either.
@@ -42,13 +52,16 @@ type KeyVaultProperties struct {
 
 	// AccessPolicies replace the vault's, and an empty list removes them all. Azure ignores them under RBAC.
 	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:XValidation:rule=`size(self.filter(p, has(p.applicationId) || has(p.applicationIdFromConfig))) >= size(oldSelf.filter(p, has(p.applicationId) || has(p.applicationIdFromConfig))) || size(self.filter(p, !(has(p.applicationId) || has(p.applicationIdFromConfig)))) <= size(oldSelf.filter(p, !(has(p.applicationId) || has(p.applicationIdFromConfig))))`,message=`a policy would lose the applicationId that limits it: if that is meant, remove the policy in one edit and add it in the next`
 	// +optional
+	// +nullable
 	AccessPolicies []KeyVaultAccessPolicy `json:"accessPolicies,omitzero"`
 
 	// EnableRBACAuthorization controls access by role assignments in place of access policies.
 	// Only an explicit false turns this, or one of the three enabledFor fields, off on a
 	// live vault. The Go type leaves false out, so a Go program must send it in a patch.
 	// +optional
+	// +nullable
 	EnableRBACAuthorization bool `json:"enableRbacAuthorization,omitempty"`
 	// EnabledForDeployment lets virtual machines fetch certificates.
 	// +optional
@@ -62,6 +75,7 @@ type KeyVaultProperties struct {
 
 	// EnablePurgeProtection cannot be turned off again.
 	// +optional
+	// +nullable
 	EnablePurgeProtection *bool `json:"enablePurgeProtection,omitempty"`
 
 	// EnableSoftDelete can only be true.
@@ -77,11 +91,13 @@ type KeyVaultProperties struct {
 
 	// NetworkACLs is the firewall.
 	// +optional
+	// +nullable
 	NetworkACLs *KeyVaultNetworkACLs `json:"networkAcls,omitempty"`
 
 	// PublicNetworkAccess is Enabled, Disabled or SecuredByPerimeter.
 	// +kubebuilder:validation:Enum=Enabled;Disabled;enabled;disabled;SecuredByPerimeter
 	// +optional
+	// +nullable
 	PublicNetworkAccess string `json:"publicNetworkAccess,omitempty"`
 }
 
@@ -99,6 +115,8 @@ type KeyVaultSKU struct {
 // +kubebuilder:validation:XValidation:rule="has(self.objectId) != has(self.objectIdFromConfig)",message="set exactly one of objectId and objectIdFromConfig"
 // +kubebuilder:validation:XValidation:rule="!has(self.tenantId) || !has(self.tenantIdFromConfig)",message="set at most one of tenantId and tenantIdFromConfig"
 // +kubebuilder:validation:XValidation:rule="!has(self.applicationId) || !has(self.applicationIdFromConfig)",message="set at most one of applicationId and applicationIdFromConfig"
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.tenantId), has(self.objectId), has(self.applicationId), has(self.tenantIdFromConfig), has(self.objectIdFromConfig), has(self.applicationIdFromConfig), has(self.permissions)].filter(set, set))`,message=`has a null, or a key that is not one of tenantId, objectId, applicationId, tenantIdFromConfig, objectIdFromConfig, applicationIdFromConfig, permissions`
 type KeyVaultAccessPolicy struct {
 	// TenantID defaults to the vault's.
 	// +optional
@@ -108,7 +126,9 @@ type KeyVaultAccessPolicy struct {
 	// +optional
 	ObjectID string `json:"objectId,omitempty"`
 	// ApplicationID limits the policy to requests that this application makes for the principal.
+	// +kubebuilder:validation:MinLength=1
 	// +optional
+	// +nullable
 	ApplicationID string `json:"applicationId,omitempty"`
 
 	// TenantIDFromConfig reads TenantID from a ConfigMap.
@@ -119,6 +139,7 @@ type KeyVaultAccessPolicy struct {
 	ObjectIDFromConfig *ConfigMapReference `json:"objectIdFromConfig,omitempty"`
 	// ApplicationIDFromConfig reads ApplicationID from a ConfigMap.
 	// +optional
+	// +nullable
 	ApplicationIDFromConfig *ConfigMapReference `json:"applicationIdFromConfig,omitempty"`
 
 	Permissions KeyVaultPermissions `json:"permissions"`
@@ -147,20 +168,26 @@ type KeyVaultPermissions struct {
 }
 
 // KeyVaultNetworkACLs is a vault's firewall. A live vault keeps each field that is left out.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.bypass), has(self.defaultAction), has(self.ipRules), has(self.virtualNetworkRules)].filter(set, set))`,message=`has a null (for an empty list, write []), or a key that is not one of bypass, defaultAction, ipRules, virtualNetworkRules`
 type KeyVaultNetworkACLs struct {
 	// Bypass says what is let through whatever the rules. It defaults to AzureServices.
 	// +kubebuilder:validation:Enum=AzureServices;None
 	// +optional
+	// +nullable
 	Bypass string `json:"bypass,omitempty"`
-	// DefaultAction applies where no rule matches. It defaults to Allow.
+	// DefaultAction applies where no rule matches. For a new vault it defaults to Deny.
 	// +kubebuilder:validation:Enum=Allow;Deny
 	// +optional
+	// +nullable
 	DefaultAction string `json:"defaultAction,omitempty"`
 	// IPRules replace the vault's, and an empty list removes them all.
 	// +optional
+	// +nullable
 	IPRules []KeyVaultIPRule `json:"ipRules,omitzero"`
 	// VirtualNetworkRules replace the vault's, and an empty list removes them all.
 	// +optional
+	// +nullable
 	VirtualNetworkRules []KeyVaultVirtualNetworkRule `json:"virtualNetworkRules,omitzero"`
 }
 

@@ -107,8 +107,8 @@ broker:
 keyvault:
   enabled: true
   replicas: 1  # One is the leader, and any others wait.
-  # Goes into each vault's owner tag. Clusters that share a subscription need different names.
-  clusterName: default
+  # Goes into each vault's owner tag. Empty or "default" means the UID of kube-system.
+  clusterName: ""
   # Get the client certificate by enrollment, and not from a Secret.
   enroll: false
   syncPeriod: 5m

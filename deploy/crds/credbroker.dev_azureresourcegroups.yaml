@@ -64,6 +64,10 @@ spec:
                 pattern: ^[\pL\pN_().-]*[\pL\pN_()-]$
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: has a key other than azureName
+              rule: size(dyn(self)) <= size([has(self.azureName)].filter(set, set))
         type: object
     served: true
     storage: true

@@ -36,7 +36,7 @@ spec:
       openAPIV3Schema:
         description: |-
           KeyVault is an Azure Key Vault that "credbroker keyvault" manages.
-          Deleting the object soft-deletes the vault, and never purges it.
+          Deleting the object soft-deletes a vault that it created, and never purges it.
         properties:
           apiVersion:
             description: |-
@@ -100,7 +100,9 @@ spec:
               properties:
                 description: |-
                   KeyVaultProperties are a vault's settings. For one that is left out, a live vault
-                  keeps what it has, and a new vault gets the default.
+                  keeps what it has, and a new vault gets the default. So an edit cannot remove a field
+                  that gives access. Unknown keys, and nulls in fields that control access, are not pruned
+                  but refused.
                 properties:
                   accessPolicies:
                     description: AccessPolicies replace the vault's, and an empty
@@ -112,10 +114,13 @@ spec:
                         applicationId:
                           description: ApplicationID limits the policy to requests
                             that this application makes for the principal.
+                          minLength: 1
+                          nullable: true
                           type: string
                         applicationIdFromConfig:
                           description: ApplicationIDFromConfig reads ApplicationID
                             from a ConfigMap.
+                          nullable: true
                           properties:
                             key:
                               maxLength: 253
@@ -191,6 +196,7 @@ spec:
                       required:
                       - permissions
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: set exactly one of objectId and objectIdFromConfig
                         rule: has(self.objectId) != has(self.objectIdFromConfig)
@@ -198,8 +204,24 @@ spec:
                         rule: '!has(self.tenantId) || !has(self.tenantIdFromConfig)'
                       - message: set at most one of applicationId and applicationIdFromConfig
                         rule: '!has(self.applicationId) || !has(self.applicationIdFromConfig)'
+                      - message: has a null, or a key that is not one of tenantId,
+                          objectId, applicationId, tenantIdFromConfig, objectIdFromConfig,
+                          applicationIdFromConfig, permissions
+                        rule: size(dyn(self)) <= size([has(self.tenantId), has(self.objectId),
+                          has(self.applicationId), has(self.tenantIdFromConfig), has(self.objectIdFromConfig),
+                          has(self.applicationIdFromConfig), has(self.permissions)].filter(set,
+                          set))
                     maxItems: 1024
+                    nullable: true
                     type: array
+                    x-kubernetes-validations:
+                    - message: 'a policy would lose the applicationId that limits
+                        it: if that is meant, remove the policy in one edit and add
+                        it in the next'
+                      rule: size(self.filter(p, has(p.applicationId) || has(p.applicationIdFromConfig)))
+                        >= size(oldSelf.filter(p, has(p.applicationId) || has(p.applicationIdFromConfig)))
+                        || size(self.filter(p, !(has(p.applicationId) || has(p.applicationIdFromConfig))))
+                        <= size(oldSelf.filter(p, !(has(p.applicationId) || has(p.applicationIdFromConfig))))
                   createMode:
                     description: |-
                       CreateMode says what to do when the vault is not live. "default" creates it,
@@ -214,12 +236,14 @@ spec:
                     type: string
                   enablePurgeProtection:
                     description: EnablePurgeProtection cannot be turned off again.
+                    nullable: true
                     type: boolean
                   enableRbacAuthorization:
                     description: |-
                       EnableRBACAuthorization controls access by role assignments in place of access policies.
                       Only an explicit false turns this, or one of the three enabledFor fields, off on a
                       live vault. The Go type leaves false out, so a Go program must send it in a patch.
+                    nullable: true
                     type: boolean
                   enableSoftDelete:
                     description: EnableSoftDelete can only be true.
@@ -241,6 +265,7 @@ spec:
                     type: boolean
                   networkAcls:
                     description: NetworkACLs is the firewall.
+                    nullable: true
                     properties:
                       bypass:
                         description: Bypass says what is let through whatever the
@@ -248,13 +273,15 @@ spec:
                         enum:
                         - AzureServices
                         - None
+                        nullable: true
                         type: string
                       defaultAction:
                         description: DefaultAction applies where no rule matches.
-                          It defaults to Allow.
+                          For a new vault it defaults to Deny.
                         enum:
                         - Allow
                         - Deny
+                        nullable: true
                         type: string
                       ipRules:
                         description: IPRules replace the vault's, and an empty list
@@ -269,6 +296,7 @@ spec:
                           required:
                           - value
                           type: object
+                        nullable: true
                         type: array
                       virtualNetworkRules:
                         description: VirtualNetworkRules replace the vault's, and
@@ -290,8 +318,16 @@ spec:
                           required:
                           - reference
                           type: object
+                        nullable: true
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has a null (for an empty list, write []), or a key
+                        that is not one of bypass, defaultAction, ipRules, virtualNetworkRules
+                      rule: size(dyn(self)) <= size([has(self.bypass), has(self.defaultAction),
+                        has(self.ipRules), has(self.virtualNetworkRules)].filter(set,
+                        set))
                   publicNetworkAccess:
                     description: PublicNetworkAccess is Enabled, Disabled or SecuredByPerimeter.
                     enum:
@@ -300,6 +336,7 @@ spec:
                     - enabled
                     - disabled
                     - SecuredByPerimeter
+                    nullable: true
                     type: string
                   sku:
                     description: KeyVaultSKU is a vault's price tier.
@@ -348,14 +385,54 @@ spec:
                 required:
                 - sku
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: set at most one of tenantId and tenantIdFromConfig
                   rule: '!has(self.tenantId) || !has(self.tenantIdFromConfig)'
+                - message: has a null (for an empty list, write []), or a key that
+                    is not one of createMode, tenantId, tenantIdFromConfig, sku, accessPolicies,
+                    enableRbacAuthorization, enabledForDeployment, enabledForDiskEncryption,
+                    enabledForTemplateDeployment, enablePurgeProtection, enableSoftDelete,
+                    softDeleteRetentionInDays, networkAcls, publicNetworkAccess
+                  rule: size(dyn(self)) <= size([has(self.createMode), has(self.tenantId),
+                    has(self.tenantIdFromConfig), has(self.sku), has(self.accessPolicies),
+                    has(self.enableRbacAuthorization), has(self.enabledForDeployment),
+                    has(self.enabledForDiskEncryption), has(self.enabledForTemplateDeployment),
+                    has(self.enablePurgeProtection), has(self.enableSoftDelete), has(self.softDeleteRetentionInDays),
+                    has(self.networkAcls), has(self.publicNetworkAccess)].filter(set,
+                    set))
+                - message: 'without accessPolicies the vault would keep its old list:
+                    to empty it, write accessPolicies: []'
+                  rule: has(self.accessPolicies) || !(has(oldSelf.accessPolicies)
+                    && size(oldSelf.accessPolicies) > 0)
+                - message: 'without networkAcls.ipRules the vault would keep its old
+                    list: to empty it, write ipRules: []'
+                  rule: has(self.networkAcls) && has(self.networkAcls.ipRules) ||
+                    !(has(oldSelf.networkAcls) && has(oldSelf.networkAcls.ipRules)
+                    && size(oldSelf.networkAcls.ipRules) > 0)
+                - message: 'without networkAcls.virtualNetworkRules the vault would
+                    keep its old list: to empty it, write virtualNetworkRules: []'
+                  rule: has(self.networkAcls) && has(self.networkAcls.virtualNetworkRules)
+                    || !(has(oldSelf.networkAcls) && has(oldSelf.networkAcls.virtualNetworkRules)
+                    && size(oldSelf.networkAcls.virtualNetworkRules) > 0)
+                - message: 'without enabledForDeployment the vault would keep it on:
+                    to turn it off, write false'
+                  rule: has(self.enabledForDeployment) || !(has(oldSelf.enabledForDeployment)
+                    && oldSelf.enabledForDeployment)
+                - message: 'without enabledForDiskEncryption the vault would keep
+                    it on: to turn it off, write false'
+                  rule: has(self.enabledForDiskEncryption) || !(has(oldSelf.enabledForDiskEncryption)
+                    && oldSelf.enabledForDiskEncryption)
+                - message: 'without enabledForTemplateDeployment the vault would keep
+                    it on: to turn it off, write false'
+                  rule: has(self.enabledForTemplateDeployment) || !(has(oldSelf.enabledForTemplateDeployment)
+                    && oldSelf.enabledForTemplateDeployment)
               tags:
                 additionalProperties:
                   type: string
-                description: Tags replace the vault's tags. The reconciler adds up
-                  to two of its own.
+                description: |-
+                  Tags replace the tags of a vault that the object created, and are added to those of
+                  any other. The reconciler adds two of its own, or three under createOrPurge.
                 maxProperties: 48
                 type: object
                 x-kubernetes-validations:
@@ -371,6 +448,13 @@ spec:
             - owner
             - properties
             type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: has a key that is not one of azureName, location, owner, tags,
+                properties
+              rule: size(dyn(self)) <= size([has(self.azureName), has(self.location),
+                has(self.owner), has(self.tags), has(self.properties)].filter(set,
+                set))
           status:
             description: KeyVaultStatus is what the reconciler last saw.
             properties:
@@ -468,6 +552,11 @@ spec:
                 type: object
               id:
                 description: ID is where in Azure the vault is, or would be.
+                type: string
+              origin:
+                description: |-
+                  Origin is Created if the live vault's tags prove that this object created it, and
+                  otherwise Adopted. By default, deleting the object leaves an adopted vault in Azure.
                 type: string
               vaultUri:
                 description: VaultURI is the address of the vault's secrets, while

@@ -16,6 +16,7 @@ rules:
 - {apiGroups: [credbroker.dev], resources: [azureresourcegroups], verbs: [get, list, watch]}
 - {apiGroups: [resources.azure.com], resources: [resourcegroups], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [keyvaults.credbroker.dev], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}  # only for the FromConfig fields
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---

@@ -78,6 +78,8 @@ func decide(g goal, v view) step {
 		return nothingDeleted(g)
 	case v.nameTaken:
 		return nameInUse(g)
+	case g.nullField != "":
+		return stop(settingsRejected, "Vault %s was not created, since the applied manifest has a null for %s. Give it a value, or remove the key.", g.id.name, g.nullField)
 	default:
 		return step{action: actCreate, settings: g.settings(nil)}
 	}
@@ -87,14 +89,16 @@ func decideDeletion(g goal, v view) step {
 	switch {
 	case v.live == nil || g.ownership(v.live.Tags) != ours:
 		return stop(succeeded, "No live vault belongs to this object.")
-	case tag(v.live.Tags, disposableTag) != "true" || g.disposable():
+	case !g.created(v.live.Tags) && !g.deleteAdopted:
+		return stop(succeeded, "Vault %s is left in Azure, since nothing proves that this object created it.", g.id.name)
+	case tag(v.live.Tags, disposableTag) != "true" || g.disposable(v.live.Tags):
 		return step{action: actDelete}
 	case v.updated:
 		return stop(settingsRejected, "Vault %s was not deleted, since Azure keeps its tag %s, which would allow a purge. Look for an Azure Policy that adds it.",
 			g.id.name, disposableTag)
 	default:
 		// The tag is out of date, and on the deleted vault it would allow a purge.
-		return step{action: actUpdate, settings: settingsOf(v.live).without(disposableTag)}
+		return step{action: actUpdate, settings: settingsOf(v.live).withTags(withoutTag(v.live.Tags, disposableTag))}
 	}
 }
 
@@ -123,6 +127,8 @@ func decideLive(g goal, v view) step {
 			g.id.name, strings.Join(drift, ", "))
 	case len(drift) > 0:
 		return step{action: actUpdate, settings: want}
+	case g.firewallWarning(want) != "" && g.properties.NetworkACLs.DefaultAction == "":
+		return stop(firewallOpen, "Vault %s is open to every address, so its firewall rules restrict nothing. Set spec.properties.networkAcls.defaultAction to Deny, or to Allow.", g.id.name)
 	default:
 		warnings := strings.TrimSpace(g.firewallWarning(want) + " " + g.policyWarning(want))
 		return stop(succeeded, "%s", strings.TrimSpace("Vault "+g.id.name+" matches the spec. "+warnings))
@@ -144,10 +150,11 @@ func decideDeleted(g goal, d deletedVault) step {
 	case !d.wasAt(g):
 		return stop(deletedElsewhere, "Vault %s was deleted from %s, and cannot be recovered into %s. Recover it there, or use another azureName.",
 			g.id.name, d.place(), place(g.id, g.location))
-	case g.ownership(d.tags) < adoptable:
+	case g.ownership(d.tags) < recoverable:
 		return notOurs(g, d.tags)
 	default:
-		return step{action: actRecover, settings: g.settings(nil)}
+		// Azure is said to ignore the request's settings. If it did take its tags, they must claim nothing.
+		return step{action: actRecover, settings: g.settings(nil).withTags(d.tags)}
 	}
 }
 
@@ -159,13 +166,14 @@ func unmetGuards(g goal, d deletedVault) (unmet []string) {
 	if !d.wasAt(g) {
 		unmet = append(unmet, fmt.Sprintf("Guard 2: it was in %s, not in %s.", d.place(), place(g.id, g.location)))
 	}
+	disposable := g.ownership(d.tags) >= adoptable && createdByOwner(d.tags) && tag(d.tags, disposableTag) == "true"
 	confirmed, err := time.Parse(time.RFC3339, strings.TrimSpace(g.confirmPurge))
 	switch {
-	case g.ownership(d.tags) < adoptable:
+	case g.ownership(d.tags) < recoverable:
 		unmet = append(unmet, "Guard 3: "+notOurs(g, d.tags).ready.Message)
-	case tag(d.tags, disposableTag) != "true" && (err != nil || confirmed.Unix() != d.deletedAt.Unix()):
-		unmet = append(unmet, fmt.Sprintf("Guard 3: it is not tagged %s. To destroy it and its secrets for good, set the annotation %s=%s.",
-			disposableTag, v1alpha1.AnnotationConfirmPurge, timestamp(d.deletedAt)))
+	case !disposable && (err != nil || confirmed.Unix() != d.deletedAt.Unix()):
+		unmet = append(unmet, fmt.Sprintf("Guard 3: its tags do not prove that it was created here and is disposable. To destroy it and its secrets for good, set the annotation %s=%s.",
+			v1alpha1.AnnotationConfirmPurge, timestamp(d.deletedAt)))
 	}
 	if d.protected {
 		unmet = append(unmet, fmt.Sprintf("Guard 4: it has purge protection until its scheduledPurgeDate, %s.", timestamp(d.expiresAt)))
@@ -180,10 +188,10 @@ func decideUnreadable(g goal, v view) step {
 	case g.wouldPurge():
 		return stop(purgeRefused, "The name %s is taken, and nothing was purged. Guard 2: the identity cannot read deleted vaults. %s", g.id.name, grant)
 	// Tenants can forge everOwned, so a vault whose tags cannot be read counts at best as untagged.
-	case !g.everOwned || g.ownership(nil) < adoptable || g.mode() == v1alpha1.CreateModeDefault:
+	case !g.everOwned || g.ownership(nil) < recoverable || g.mode() == v1alpha1.CreateModeDefault:
 		return stop(deletedVaultsUnreadable, "A deleted vault may hold the name %s, but the identity cannot read deleted vaults. %s", g.id.name, grant)
 	case !v.recoveryRefused:
-		return step{action: actRecover, settings: g.settings(nil)}
+		return step{action: actRecover, settings: g.settings(nil).withTags(g.tagsFor(nil))}
 	case v.nameTaken:
 		return nameInUse(g)
 	default:
@@ -192,12 +200,21 @@ func decideUnreadable(g goal, v view) step {
 }
 
 func notOurs(g goal, tags map[string]*string) step {
-	if g.ownership(tags) == unadoptable {
-		return stop(adoptionRefused, "Vault %s has no %s tag, and a global or shared credential adopts vaults only in a Namespace labelled %s=true.",
-			g.id.name, ownerTag, v1alpha1.LabelAllowAdopt)
+	owner := tag(tags, ownerTag)
+	if owner == "" {
+		needs := "the annotation " + v1alpha1.AnnotationAdopt + "=true"
+		if g.ownership(tags) == untouchable {
+			needs += " and, with a global or shared credential, a Namespace labelled " + v1alpha1.LabelAllowAdopt + "=true"
+		}
+		return stop(adoptionRefused, "Vault %s has no %s tag, so another tool may manage it. Changing it needs %s.", g.id.name, ownerTag, needs)
 	}
-	return stop(ownedByAnother, "Vault %s is tagged for %q, not %q. Use another azureName or, on a new object in a Namespace labelled %s=true, the annotation %s=true.",
-		g.id.name, tag(tags, ownerTag), g.owner, v1alpha1.LabelAllowAdopt, v1alpha1.AnnotationTakeOver)
+	var rebuilt string
+	cluster, object, _ := strings.Cut(owner, "/")
+	if _, ourObject, _ := strings.Cut(g.owner, "/"); object == ourObject {
+		rebuilt = fmt.Sprintf(" If this cluster replaces that one, run the reconciler with %q instead.", "--cluster-name="+cluster)
+	}
+	return stop(ownedByAnother, "Vault %s is tagged for %q, not %q. Use another azureName or, on a new object in a Namespace labelled %s=true, the annotation %s=true.%s",
+		g.id.name, owner, g.owner, v1alpha1.LabelAllowAdopt, v1alpha1.AnnotationTakeOver, rebuilt)
 }
 
 func nothingDeleted(g goal) step {

@@ -60,10 +60,17 @@ func taggedFor(owner string) change {
 			tags = s.live.Tags
 		}
 		delete(tags, ownerTag)
+		delete(tags, creatorTag)
 		if owner != "" {
-			tags[strings.ToUpper(ownerTag)] = &owner
+			tags[strings.ToUpper(ownerTag)], tags[creatorTag] = &owner, &owner
 		}
 	}
+}
+
+// unproven takes the proof of creation off the vault.
+func unproven(s *input) {
+	delete(valueOf(s.live).Tags, creatorTag)
+	delete(valueOf(s.deleted).tags, creatorTag)
 }
 
 func confirming(date string) change { return func(s *input) { s.confirmPurge = date } }
@@ -73,6 +80,8 @@ func unreadable(s *input) { s.cannotReadDeleted = true }
 func conflicted(s *input) { s.nameTaken = true }
 func global(s *input)     { s.sharedCredential = true }
 func allowAdopt(s *input) { s.allowAdopt = true }
+func adopt(s *input)      { s.adopt = true }
+func manage(s *input)     { s.deleteAdopted = true }
 func takeOver(s *input)   { s.takeOver = true }
 func deleting(s *input)   { s.deleting = true }
 func drifted(s *input)    { s.properties.SKU.Name = "premium" }
@@ -130,6 +139,9 @@ func TestAPurgeNeedsEveryGuard(t *testing.T) {
 		"another's":             {inputWith(purges, deleted, taggedFor("x"), confirming("2026-03-01T12:00:00Z")), "PurgeRefused: Guard 3"},
 		"taken over":            {inputWith(purges, deleted, taggedFor("x"), allowAdopt, takeOver), "purge"},
 		"untagged, global":      {inputWith(purges, deleted, taggedFor(""), global), "PurgeRefused: Guard 3"},
+		"an unnamed cluster's":  {inputWith(purges, deleted, taggedFor("x"), func(s *input) { s.formerOwner = "x" }), "PurgeRefused: confirm-purge"},
+		"no proof":              {inputWith(purges, deleted, unproven), "PurgeRefused: confirm-purge"},
+		"untagged, adopted":     {inputWith(purges, deleted, taggedFor(""), adopt), "PurgeRefused: confirm-purge"},
 		"not disposable":        {inputWith(deleted, purges), "PurgeRefused: confirm-purge=2026-03-01T12:00:00Z"},
 		"confirmed":             {inputWith(deleted, purges, confirming("2026-03-01T12:00:00Z\n")), "purge"},
 		"confirmed for another": {inputWith(deleted, purges, confirming("2026-03-01T12:00:01Z")), "PurgeRefused: Guard 3"},
@@ -144,10 +156,14 @@ func TestAPurgeNeedsEveryGuard(t *testing.T) {
 
 func TestOnlyOursAndAdoptableVaultsAreTouched(t *testing.T) {
 	cases{
-		"untagged":                    {inputWith(live, taggedFor("")), "update"},
-		"untagged, global":            {inputWith(live, taggedFor(""), global), "AdoptionRefused"},
-		"a forged resource-id":        {inputWith(live, taggedFor(""), global, everOwned), "AdoptionRefused"},
-		"untagged, global, allowed":   {inputWith(live, taggedFor(""), global, allowAdopt), "update"},
+		"untagged":                    {inputWith(live, taggedFor(""), allowAdopt, takeOver, everOwned), "AdoptionRefused"},
+		"untagged, adopted":           {inputWith(live, taggedFor(""), adopt), "update"},
+		"another's, adopted":          {inputWith(live, taggedFor("c/x/y"), adopt, allowAdopt), "OwnedByAnother"},
+		"deleting with no proof":      {inputWith(live, unproven, deleting), "Succeeded: left in Azure"},
+		"deleting under manage":       {inputWith(live, unproven, deleting, manage), "delete"},
+		"untagged, global":            {inputWith(live, taggedFor(""), global, adopt), "AdoptionRefused: allow-adopt"},
+		"a forged resource-id":        {inputWith(live, taggedFor(""), global, adopt, everOwned), "AdoptionRefused"},
+		"untagged, global, allowed":   {inputWith(live, taggedFor(""), global, adopt, allowAdopt), "update"},
 		"another's":                   {inputWith(live, taggedFor("c/x/y"), allowAdopt), `OwnedByAnother: "c/x/y"`},
 		"take-over":                   {inputWith(live, taggedFor("c/x/y"), allowAdopt, takeOver), "update"},
 		"take-over with no label":     {inputWith(live, taggedFor("c/x/y"), takeOver), "OwnedByAnother"},
@@ -184,7 +200,7 @@ func TestWhatAzureCannotChangeIsReportedByField(t *testing.T) {
 	cases{
 		"retention":             {inputWith(longer, live, shorter), "ImmutableField: softDeleteRetentionInDays is 7"},
 		"the rest comes first":  {inputWith(longer, live, shorter, drifted), "update"},
-		"no adoption meanwhile": {inputWith(longer, live, shorter, taggedFor("")), "ImmutableField"},
+		"no adoption meanwhile": {inputWith(longer, live, shorter, taggedFor(""), adopt), "ImmutableField"},
 		"retention, set once":   {inputWith(live, shorter), "update"},
 		"protection off":        {inputWith(protection(true), live, protection(false)), "ImmutableField: enablePurgeProtection"},
 		"protection on":         {inputWith(live, protection(true)), "update"},
@@ -197,7 +213,7 @@ func TestAzuresOwnSpellingIsNotDrift(t *testing.T) {
 	const spec = `{"sku":{"name":"standard"},"publicNetworkAccess":"enabled",
 		"accessPolicies":[{"objectId":"a","permissions":{"secrets":["list","get"]}},{"objectId":"b","permissions":{}}],
 		"networkAcls":{"defaultAction":"Deny","ipRules":[{"value":"192.0.2.1"}],"virtualNetworkRules":[{"reference":{"armId":"/Subnet"}}]}}`
-	const shown = `{"location":"westus","tags":{"CredBroker.dev-Owner":"c/ns/kv"},"properties":{
+	const shown = `{"location":"westus","tags":{"CredBroker.dev-Owner":"c/ns/kv","CredBroker.dev-Creator":"c/ns/kv"},"properties":{
 		"tenantId":"TENANT","sku":{"name":"Standard"},"publicNetworkAccess":"Enabled","enablePurgeProtection":true,
 		"accessPolicies":[{"tenantId":"tenant","objectId":"B"},{"tenantId":"tenant","objectId":"a","permissions":{"keys":[],"secrets":["Get","List"]}}],
 		"networkAcls":{"bypass":"AzureServices","defaultAction":"Deny","ipRules":[{"value":"192.0.2.1/32"}],"virtualNetworkRules":[{"id":"/subnet"}]}}}`
@@ -238,8 +254,8 @@ func TestLongOwnersFitATagAndStayApart(t *testing.T) {
 
 func TestTheSpecCannotSetTheReconcilersTags(t *testing.T) {
 	s := inputWith()
-	s.tags = map[string]string{ownerTag: "c/x/y", " " + ownerTag: "c/x/y", strings.ToUpper(disposableTag): "true"}
-	if tags := decide(s.goal, s.view).settings.tags; len(tags) != 1 || tag(tags, ownerTag) != s.owner {
+	s.tags = map[string]string{ownerTag: "c/x/y", " " + creatorTag: "c/x/y", strings.ToUpper(disposableTag): "true"}
+	if tags := decide(s.goal, s.view).settings.tags; len(tags) != 2 || tag(tags, ownerTag) != s.owner {
 		t.Errorf("the vault gets %d tags, and the owner %q", len(tags), tag(tags, ownerTag))
 	}
 }
@@ -248,4 +264,14 @@ func TestAVaultThatStaysDisposableIsNotReady(t *testing.T) {
 	s := inputWith(purges, live, recovers)
 	s.updated, s.policyTags = true, []string{disposableTag}
 	expect(t, s, "SettingsRejected: spec.tags")
+}
+
+func TestARecoveryClaimsNothing(t *testing.T) {
+	untagged, unread := inputWith(recovers, deleted, taggedFor("")), inputWith(recovers, unreadable, conflicted, everOwned)
+	if next := decide(untagged.goal, untagged.view); next.action != actRecover || len(next.settings.tags) > 0 {
+		t.Errorf("for an untagged vault the step is %+v", next)
+	}
+	if next := decide(unread.goal, unread.view); next.action != actRecover || hasTag(next.settings.tags, creatorTag) {
+		t.Errorf("for a vault that cannot be read the step is %+v", next)
+	}
 }

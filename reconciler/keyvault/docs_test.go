@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheDocsListEveryReasonEventAndMetric(t *testing.T) {
-	wanted := []string{"`" + eventFirewallOpen + "`"}
+	var wanted []string
 	for why, severity := range severities {
 		wanted = append(wanted, fmt.Sprintf("| `%s` | %s |", why, severity))
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -23,11 +25,17 @@ import (
 // abandonAfter is how long a terminating namespace's credential must stay lost before its vault is left behind.
 const abandonAfter = 5 * time.Minute
 
-// finalize soft-deletes the vault if it is ours, and removes the finalizer.
+// finalize soft-deletes the vault if the object may, and removes the finalizer.
 func (r *reconciliation) finalize(ctx context.Context) (outcome, error) {
 	owned := r.kv.Annotations[v1alpha1.AnnotationResourceID]
 	neverWrote := owned == "" && r.kv.Annotations[v1alpha1.AnnotationSubscription] == ""
 	if neverWrote || r.policy() != policyManage || !controllerutil.ContainsFinalizer(r.kv, finalizer) {
+		return r.removeFinalizer(ctx)
+	}
+	if removing, err := r.crdIsBeingDeleted(ctx); err != nil {
+		return outcome{}, err
+	} else if removing {
+		log.FromContext(ctx).Info("left the vault in Azure, since the CRD is being deleted", "vault", r.status.ID)
 		return r.removeFinalizer(ctx)
 	}
 	terminating := r.namespace.DeletionTimestamp != nil
@@ -81,7 +89,19 @@ func (r *reconciliation) finalize(ctx context.Context) (outcome, error) {
 	if result.ready.Reason != string(succeeded) {
 		return result, err
 	}
+	log.FromContext(ctx).Info("finished with the vault", "vault", id.String(), "message", result.ready.Message)
 	return r.removeFinalizer(ctx)
+}
+
+// crdIsBeingDeleted tells the removal of the product from the deletion of one object. The API
+// server marks a CRD before it deletes the CRD's objects, so the answer is never too early.
+func (r *reconciliation) crdIsBeingDeleted(ctx context.Context) (bool, error) {
+	const name = "keyvaults.credbroker.dev"
+	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+	if err := r.apiServer.Get(ctx, kube.ObjectKey{Name: name}, crd); err != nil {
+		return false, fmt.Errorf("no vault is deleted until the reconciler can get the CRD %s: %w", name, err)
+	}
+	return crd.DeletionTimestamp != nil, nil
 }
 
 // lostWithNamespace reports whether the namespace's deletion explains the broker's error: either

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -39,8 +40,11 @@ func TestAVaultIsAbandonedOnlyAfterFiveMinutesInARowWithoutItsSecret(t *testing.
 	}
 	scheme := runtime.NewScheme()
 	testenv.NoError(t, v1alpha1.AddToScheme(scheme))
-	objects := fake.NewClientBuilder().WithScheme(scheme).WithObjects(kv).Build()
-	r := &reconciliation{reconciler: &reconciler{kit: kit.New(broker, objects, nil)}, object: newObject(cluster{objects, objects}, kv), state: &objectState{}}
+	testenv.NoError(t, apiextensionsv1.AddToScheme(scheme))
+	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "keyvaults.credbroker.dev"}}
+	objects := fake.NewClientBuilder().WithScheme(scheme).WithObjects(kv, crd).Build()
+	r := &reconciliation{reconciler: &reconciler{cluster: cluster{objects, objects}, kit: kit.New(broker, objects, nil)}, object: newObject(cluster{objects, objects}, kv), state: &objectState{}}
+	r.options.DefaultReconcilePolicy = policyManage
 	r.namespace = corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &longAgo}}
 	expectReleased := func(when string, want bool) {
 		t.Helper()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -13,7 +12,6 @@ import (
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/client"
 )
 
 const finalizer = "credbroker.dev/keyvault"
@@ -24,6 +22,8 @@ const (
 	policySkip   = "skip"
 	policyDetach = "detach-on-delete"
 )
+
+var policies = []string{policyManage, policySkip, policyDetach}
 
 // An object is the Kubernetes side of one reconcile: a KeyVault, its Namespace and its group.
 type object struct {
@@ -42,40 +42,13 @@ func newObject(c cluster, kv *v1alpha1.KeyVault) *object {
 
 func (o *object) azureName() string { return cmp.Or(o.kv.Spec.AzureName, o.kv.Name) }
 
-func (o *object) policy() string {
-	for _, annotations := range []map[string]string{o.kv.Annotations, o.namespace.Annotations} {
-		if policy, ok := annotations[v1alpha1.AnnotationReconcilePolicy]; ok {
-			return policy
-		}
+// writtenPolicy returns the reconcile policy of the object or its Namespace, if either has one.
+func (o *object) writtenPolicy() (string, bool) {
+	policy, ok := o.kv.Annotations[v1alpha1.AnnotationReconcilePolicy]
+	if !ok {
+		policy, ok = o.namespace.Annotations[v1alpha1.AnnotationReconcilePolicy]
 	}
-	return policyManage
-}
-
-func (o *object) goal(clusterName string, id vaultID, token *client.Token) goal {
-	kv := o.kv
-	return goal{
-		id:               id,
-		location:         canonicalLocation(kv.Spec.Location),
-		tags:             maps.Clone(kv.Spec.Tags),
-		properties:       o.properties,
-		tenantID:         tenantGUID(token),
-		owner:            ownerOf(clusterName, kv.Namespace, kv.Name),
-		everOwned:        kv.Annotations[v1alpha1.AnnotationResourceID] != "",
-		observeOnly:      o.policy() == policySkip,
-		deleting:         kv.DeletionTimestamp != nil,
-		sharedCredential: isShared(token.Identity),
-		allowAdopt:       o.namespace.Labels[v1alpha1.LabelAllowAdopt] == "true",
-		allowPurge:       o.namespace.Labels[v1alpha1.LabelAllowPurge] == "true",
-		takeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
-		confirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
-	}
-}
-
-// expectsWrite guesses whether this reconcile needs ARM's write limit, or only its read limit.
-func (o *object) expectsWrite() bool {
-	ready := readyOf(o.kv)
-	applied := ready.Status == metav1.ConditionTrue || ready.Reason == string(reconciling) || ready.Reason == string(purging)
-	return o.policy() != policySkip && (!applied || ready.ObservedGeneration != o.generation)
+	return policy, ok
 }
 
 // checkUnchanged asks the API server whether the object, its Namespace and its group

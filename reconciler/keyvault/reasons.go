@@ -35,6 +35,7 @@ const (
 	ownedByAnother         reason = "OwnedByAnother"
 	adoptionRefused        reason = "AdoptionRefused"
 	immutableField         reason = "ImmutableField"
+	firewallOpen           reason = "FirewallOpen"
 	settingsRejected       reason = "SettingsRejected"
 	subscriptionMismatch   reason = "SubscriptionMismatch"
 	resourceGroupMismatch  reason = "ResourceGroupMismatch"
@@ -64,6 +65,7 @@ var severities = map[reason]v1alpha1.Severity{
 	ownedByAnother:         v1alpha1.SeverityError,
 	adoptionRefused:        v1alpha1.SeverityError,
 	immutableField:         v1alpha1.SeverityError,
+	firewallOpen:           v1alpha1.SeverityError,
 	settingsRejected:       v1alpha1.SeverityError,
 	subscriptionMismatch:   v1alpha1.SeverityError,
 	resourceGroupMismatch:  v1alpha1.SeverityError,

@@ -30,9 +30,10 @@ type cluster struct {
 
 type reconciler struct {
 	cluster
-	options Options
-	events  events.EventRecorder
-	kit     *kit.Kit
+	options     Options
+	clusterName string // the option, or its default
+	events      events.EventRecorder
+	kit         *kit.Kit
 
 	budgets         *throttle.Budgets
 	namespaces      *throttle.Namespaces

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -30,7 +31,7 @@ func (r *reconciliation) run(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	switch policy := r.policy(); {
-	case !slices.Contains([]string{policyManage, policySkip, policyDetach}, policy):
+	case !slices.Contains(policies, policy):
 		return outcome{ready: invalidReconcilePolicy.because("The annotation %s is %.64q. Set it to %s, %s or %s.",
 			v1alpha1.AnnotationReconcilePolicy, policy, policyManage, policySkip, policyDetach)}, nil
 	case r.kv.DeletionTimestamp != nil:
@@ -154,7 +155,7 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 		minRetry = 5 * time.Second
 	}
 
-	g := r.goal(r.options.ClusterName, id, credential.Token)
+	g := r.goal(id, credential.Token)
 	az, err := newAzure(credential, r.options.HTTPClient, budget, id, g.location)
 	if err != nil {
 		return outcome{}, err
@@ -165,4 +166,47 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 		err = r.forgetSubscription(ctx)
 	}
 	return outcome{ready: ready, minRetry: minRetry}, err
+}
+
+func (r *reconciliation) policy() string {
+	if policy, ok := r.writtenPolicy(); ok {
+		return policy
+	}
+	return r.options.DefaultReconcilePolicy
+}
+
+func (r *reconciliation) goal(id vaultID, token *client.Token) goal {
+	kv := r.kv
+	written, _ := r.writtenPolicy()
+	g := goal{
+		id:               id,
+		location:         canonicalLocation(kv.Spec.Location),
+		tags:             kv.Spec.Tags,
+		properties:       r.properties,
+		tenantID:         tenantGUID(token),
+		owner:            ownerOf(r.clusterName, kv.Namespace, kv.Name),
+		nullField:        appliedNull(kv),
+		everOwned:        kv.Annotations[v1alpha1.AnnotationResourceID] != "",
+		observeOnly:      r.policy() == policySkip,
+		deleting:         kv.DeletionTimestamp != nil,
+		sharedCredential: isShared(token.Identity),
+		allowAdopt:       r.namespace.Labels[v1alpha1.LabelAllowAdopt] == "true",
+		allowPurge:       r.namespace.Labels[v1alpha1.LabelAllowPurge] == "true",
+		adopt:            kv.Annotations[v1alpha1.AnnotationAdopt] == "true",
+		takeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
+		deleteAdopted:    written == policyManage,
+		confirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
+	}
+	// In a cluster with a name, that tag may be another cluster's, so it gives no more than a tenant could adopt.
+	if r.options.ClusterName == "" || !g.sharedCredential || g.allowAdopt {
+		g.formerOwner = ownerOf(unnamedCluster, kv.Namespace, kv.Name)
+	}
+	return g
+}
+
+// expectsWrite guesses whether this reconcile needs ARM's write limit, or only its read limit.
+func (r *reconciliation) expectsWrite() bool {
+	ready := readyOf(r.kv)
+	applied := ready.Status == metav1.ConditionTrue || ready.Reason == string(reconciling) || ready.Reason == string(purging)
+	return r.policy() != policySkip && (!applied || ready.ObservedGeneration != r.generation)
 }

@@ -3,7 +3,6 @@ package keyvault
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
@@ -19,36 +18,27 @@ type settings struct {
 }
 
 func settingsOf(live *armkeyvault.Vault) settings {
-	s := settings{valueOf(live.Location), maps.Clone(live.Tags), *live.Properties}
+	s := settings{valueOf(live.Location), live.Tags, *live.Properties}
 	if s.properties.AccessPolicies == nil {
 		s.properties.AccessPolicies = []*armkeyvault.AccessPolicyEntry{} // A PUT needs the list.
 	}
 	return s
 }
 
-func (s settings) without(tagName string) settings {
-	maps.DeleteFunc(s.tags, func(name string, _ *string) bool { return strings.EqualFold(name, tagName) })
+func (s settings) withTags(tags map[string]*string) settings {
+	s.tags = tags
 	return s
 }
 
 // settings returns the settings that the vault should have. A live vault keeps whatever Azure
 // cannot change and whatever the spec omits, so an omission never opens or locks the vault.
 func (g goal) settings(live *armkeyvault.Vault) settings {
-	tags := map[string]*string{ownerTag: &g.owner}
-	for name, value := range g.tags {
-		// Admission refuses the reserved names, but not with spaces around them, which Azure may trim.
-		if !reservedTag(strings.TrimSpace(name)) {
-			tags[name] = &value
-		}
-	}
-	if g.disposable() {
-		tags[disposableTag] = new("true")
-	}
-
 	spec, off := g.properties, g.explicitFalse
-	kept := armkeyvault.VaultProperties{TenantID: &g.tenantID}
+	tags, kept := map[string]*string{creatorTag: &g.owner}, armkeyvault.VaultProperties{TenantID: &g.tenantID}
 	if live != nil {
-		kept = *live.Properties
+		tags, kept = live.Tags, *live.Properties
+	} else if spec.NetworkACLs != nil {
+		kept.NetworkACLs = &armkeyvault.NetworkRuleSet{DefaultAction: new(armkeyvault.NetworkRuleActionDeny)}
 	}
 	// Add each new property to normalized in drift.go too, or a change to it never causes an update.
 	p := armkeyvault.VaultProperties{
@@ -67,7 +57,7 @@ func (g goal) settings(live *armkeyvault.Vault) settings {
 	p.AccessPolicies = listOrLive(spec.AccessPolicies, kept.AccessPolicies, func(policy v1alpha1.KeyVaultAccessPolicy) *armkeyvault.AccessPolicyEntry {
 		return accessPolicy(policy, p.TenantID)
 	})
-	return settings{g.location, tags, p}
+	return settings{g.location, g.tagsFor(tags), p}
 }
 
 func accessPolicy(policy v1alpha1.KeyVaultAccessPolicy, vaultTenant *string) *armkeyvault.AccessPolicyEntry {

@@ -14,6 +14,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,8 +53,11 @@ const largeObjectBytes, largeWorkers, largeWorkersPerNamespace = 64 << 10, 3, 1
 // Options configure the reconciler.
 type Options struct {
 	// ClusterName goes into each vault's owner tag, and keeps clusters that share a
-	// subscription apart. Empty means "default".
+	// subscription apart. Empty means the UID of the Namespace kube-system.
 	ClusterName string
+	// DefaultReconcilePolicy applies where neither a KeyVault nor its Namespace has one:
+	// "manage", "skip" or "detach-on-delete". Empty means "manage".
+	DefaultReconcilePolicy string
 	// SyncPeriod is the longest that a vault goes unchecked. Zero means 5 minutes.
 	SyncPeriod time.Duration
 	// HTTPClient calls ARM. Nil means the Azure SDK's own.
@@ -79,13 +84,17 @@ func NewManager(config *rest.Config, options manager.Options) (manager.Manager, 
 // Setup adds the reconciler to a manager whose scheme has the core types and v1alpha1.
 // Any manager works, but only one from NewManager bounds the memory that a tenant can use.
 func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
-	options.ClusterName = cmp.Or(options.ClusterName, "default")
+	options.DefaultReconcilePolicy = cmp.Or(options.DefaultReconcilePolicy, policyManage)
 	options.SyncPeriod = cmp.Or(options.SyncPeriod, 5*time.Minute)
-	if problems := validation.IsValidLabelValue(options.ClusterName); len(problems) > 0 {
-		return fmt.Errorf("the cluster name %q must be at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end", options.ClusterName)
+	if !slices.Contains(policies, options.DefaultReconcilePolicy) {
+		return fmt.Errorf("the default reconcile policy %q must be one of %s", options.DefaultReconcilePolicy, strings.Join(policies, ", "))
 	}
 	if options.SyncPeriod < 0 {
 		return fmt.Errorf("the sync period %v is negative", options.SyncPeriod)
+	}
+	name, err := clusterName(mgr.GetAPIReader(), options.ClusterName)
+	if err != nil {
+		return err
 	}
 	if _, err := mgr.GetRESTMapper().RESTMapping(ourGroupKind.GroupKind(), ourGroupKind.Version); err != nil {
 		return fmt.Errorf("looking for the credbroker.dev CRDs: %w", err)
@@ -97,12 +106,13 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 	namespaces := throttle.NewNamespaces()
 	recorder := namespaces.Recorder(mgr.GetEventRecorder("credbroker-keyvault"))
 	r := &reconciler{
-		options:    options,
-		cluster:    cluster{client: mgr.GetClient(), apiServer: namespaces.Reader(mgr.GetAPIReader())},
-		events:     recorder,
-		kit:        kit.New(broker, mgr.GetClient(), recorder),
-		namespaces: namespaces,
-		budgets:    throttle.NewBudgets(throttledTotal.Inc),
+		options:     options,
+		clusterName: name,
+		cluster:     cluster{client: mgr.GetClient(), apiServer: namespaces.Reader(mgr.GetAPIReader())},
+		events:      recorder,
+		kit:         kit.New(broker, mgr.GetClient(), recorder),
+		namespaces:  namespaces,
+		budgets:     throttle.NewBudgets(throttledTotal.Inc),
 	}
 	// The queue exists only once the controller has started, which is before any worker does.
 	createSemaphores := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
@@ -132,4 +142,21 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 		return fmt.Errorf("looking for Azure Service Operator's ResourceGroup: %w", err)
 	}
 	return b.Complete(r)
+}
+
+// clusterName returns the given name if it is valid, and for none a name that no other cluster has.
+func clusterName(apiServer kube.Reader, given string) (string, error) {
+	if len(validation.IsValidLabelValue(given)) > 0 {
+		return "", fmt.Errorf("the cluster name %q must be at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end", given)
+	}
+	if given != "" {
+		return given, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	var system corev1.Namespace
+	if err := apiServer.Get(ctx, kube.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+		return "", fmt.Errorf("reading the Namespace kube-system, whose UID is the default cluster name: %w", err)
+	}
+	return string(system.UID), nil
 }

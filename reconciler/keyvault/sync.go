@@ -130,7 +130,7 @@ func (s *vaultSync) observe(ctx context.Context) (err error) {
 func (s *vaultSync) record(ctx context.Context) error {
 	g, v, status := s.goal, s.view, &s.object.status
 	before := status.DeletedVault
-	status.VaultURI, status.DeletedVault = "", nil
+	status.VaultURI, status.Origin, status.DeletedVault = "", "", nil
 	if d := v.deleted; d != nil {
 		status.DeletedVault = &v1alpha1.DeletedVault{ID: d.id.String(), DeletionDate: wholeSeconds(d.deletedAt), ScheduledPurgeDate: wholeSeconds(d.expiresAt)}
 		if d.purging {
@@ -141,7 +141,14 @@ func (s *vaultSync) record(ctx context.Context) error {
 		return nil
 	}
 	status.VaultURI = valueOf(v.live.Properties.VaultURI)
-	if g.everOwned || g.observeOnly || g.deleting {
+	if g.observeOnly {
+		return nil
+	}
+	status.Origin = v1alpha1.OriginAdopted
+	if g.created(v.live.Tags) {
+		status.Origin = v1alpha1.OriginCreated
+	}
+	if g.everOwned || g.deleting {
 		return nil
 	}
 	s.goal.everOwned = true
@@ -175,8 +182,15 @@ func (s *vaultSync) apply(ctx context.Context, next step) error {
 	case actPurge:
 		s.view.deleted.purging = true
 		s.object.status.DeletedVault.PurgeStartedAt = wholeSeconds(time.Now())
-	case actRecover, actDelete:
-		s.view, s.object.status.DeletedVault = view{}, nil
+	case actRecover:
+		recovered := valueOf(s.view.deleted)
+		s.object.status.DeletedVault = nil
+		// Only an object with this record may retag such a vault.
+		if owner := tag(recovered.tags, ownerTag); owner != "" && owner == s.goal.formerOwner {
+			return s.object.recordOwnership(ctx, s.goal.id)
+		}
+	case actDelete:
+		s.view = view{}
 	default:
 		s.state.policyTags = next.settings.extraTags(settingsOf(live))
 		s.view = view{live: live, updated: true, policyTags: s.state.policyTags}
@@ -191,8 +205,6 @@ func adopts(g goal, v view) bool {
 		v.live != nil && g.ownership(v.live.Tags) != ours ||
 		v.deleted != nil && g.ownership(v.deleted.tags) != ours
 }
-
-const eventFirewallOpen = "FirewallOpen"
 
 var eventReasons = map[action]string{
 	actCreate: "Created", actRecover: "Recovered", actUpdate: "Updated", actPurge: "Purged", actDelete: "Deleted",
@@ -216,7 +228,7 @@ func (s *vaultSync) announce(ctx context.Context, done step) {
 	s.events.Eventf(s.object.kv, nil, kind, eventReasons[done.action], string(done.action), "%s", note)
 	if done.action == actCreate || done.action == actUpdate {
 		if warning := s.goal.firewallWarning(done.settings); warning != "" {
-			s.events.Eventf(s.object.kv, nil, corev1.EventTypeWarning, eventFirewallOpen, string(done.action), "Vault %s: %s", s.goal.id.name, warning)
+			s.events.Eventf(s.object.kv, nil, corev1.EventTypeWarning, string(firewallOpen), string(done.action), "Vault %s: %s", s.goal.id.name, warning)
 		}
 	}
 }

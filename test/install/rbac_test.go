@@ -104,6 +104,7 @@ func TestTheChartGrantsExactlyTheseRights(t *testing.T) {
 	reconcilerAlways := sorted(
 		in("cluster",
 			"namespaces read",
+			"customresourcedefinitions.apiextensions.k8s.io[keyvaults.credbroker.dev] get",
 			"keyvaults.credbroker.dev read,patch",
 			"keyvaults/status.credbroker.dev patch"),
 		in("credbroker-system",

@@ -34,6 +34,8 @@ func TestBadInputIsRefusedAtAdmission(t *testing.T) {
 		{"createMode: default", "accessPolicies: [{permissions: {}}]", "exactly one of objectId"},
 		{"createMode: default", "accessPolicies: [{objectId: a, objectIdFromConfig: {name: a, key: b}, permissions: {}}]", "exactly one of objectId"},
 		{"createMode: default", "tenantIdFromConfig: {name: ../a, key: b}", "tenantIdFromConfig.name"},
+		{"createMode: default", "accessPolicies: [{objectId: a, applicationId: '', permissions: {}}]", "applicationId"},
+		{"tags: {a: b}", "networkAcls: {defaultAction: Deny}", "has a key that is not one of"},
 		{"{a: b}", "{CredBroker.dev-Disposable: 'true'}", "belong to the reconciler"},
 		{"{a: b}", "{app.kubernetes.io/name: b}", "slash"},
 		{"{a: b}", "{a: " + strings.Repeat("b", 257) + "}", "spec.tags"},

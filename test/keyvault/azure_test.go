@@ -36,7 +36,7 @@ func TestConvergence(t *testing.T) {
 			before := v.apply().await("Succeeded")
 			v.awaitSyncs()
 			v.expectCalls(cloudsim.PutVault, 1)
-			if after := v.await("Succeeded"); after.ResourceVersion != before.ResourceVersion || after.Status.VaultURI == "" {
+			if after := v.await("Succeeded"); after.ResourceVersion != before.ResourceVersion || after.Status.VaultURI == "" || after.Status.Origin != v1alpha1.OriginCreated {
 				t.Errorf("the object went from %+v to %+v", before, after)
 			}
 			if rbac := v.azure().Properties["enableRbacAuthorization"]; rbac != false {

@@ -76,7 +76,8 @@ func (s *subject) checkPurge() error {
 	case purged.Properties["enablePurgeProtection"] == true:
 		return errors.New("it is protected")
 	case !slices.ContainsFunc(consents, func(c consent) bool {
-		return c.label && c.mode == "createOrPurge" && (purged.Tags[disposableTag] == "true" || c.confirmed == deletionDate(purged))
+		disposable := purged.Tags[disposableTag] == "true" && purged.Tags[creatorTag] == s.owner()
+		return c.label && c.mode == "createOrPurge" && (disposable || c.confirmed == deletionDate(purged))
 	}):
 		return fmt.Errorf("nobody consented: %+v, tags %v", consents, purged.Tags)
 	}
@@ -113,7 +114,7 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 
 // redeploy applies the object again if it has gone, often onto a deleted vault that someone else left.
 func (s *subject) redeploy(random *rand.Rand) bool {
-	leftover := pick(random, nil, disposable, untagged, someoneElses, protected, inGroupA, inEastUS, withSecret)
+	leftover := pick(random, nil, disposable, untagged, unproven, someoneElses, protected, inGroupA, inEastUS, withSecret)
 	if _, err := s.read(); !apierrors.IsNotFound(err) {
 		return false
 	}
@@ -172,6 +173,7 @@ func (s *subject) settled() error {
 		"SoftDeleted":      s.azure().Deleted(),
 		"PurgeRefused":     s.azure().Deleted(),
 		"DeletedElsewhere": s.azure().Deleted(),
+		"AdoptionRefused":  s.azure().Tags[ownerTag] == "",
 		"OwnedByAnother":   s.azure().Tags[ownerTag] != s.owner(),
 	}
 	if err != nil || kv.DeletionTimestamp != nil || ready.ObservedGeneration != kv.Generation || !causes[ready.Reason] {

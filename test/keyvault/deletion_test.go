@@ -198,3 +198,17 @@ func TestDeletingANamespace(t *testing.T) {
 		e.transform = nil
 	})
 }
+
+func TestTheDefaultReconcilePolicy(t *testing.T) {
+	t.Parallel()
+	team := newEnvironment(t).tenant(t)
+	team.runCommand(t, team.namespace, "--default-reconcile-policy=detach").Await(t, "must be one of")
+	team.runCommand(t, team.namespace, "--default-reconcile-policy=detach-on-delete")
+	kept, managed := team.vault("default"), team.vault("default")
+	managed.Annotations[v1alpha1.AnnotationReconcilePolicy] = "manage"
+	for v, want := range map[vault]state{kept: created, managed: createdThenDeleted} {
+		v.apply().await("Succeeded")
+		v.remove()
+		v.expect(want)
+	}
+}

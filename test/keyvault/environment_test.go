@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -44,8 +45,11 @@ type environment struct {
 	dir    string
 	broker string
 	user   *rest.Config // the reconciler's
+	uid    string       // kube-system's, which is the cluster's default name
 
 	// These shape the reconcilers that start after they are set.
+	options   keyvault.Options
+	env       []string // for the command
 	toARM     http.RoundTripper
 	transform toolscache.TransformFunc
 }
@@ -64,14 +68,7 @@ func withoutBroker(t testing.TB, cluster *kubetest.Cluster) *environment {
 	t.Helper()
 	e := &environment{Cluster: cluster, dir: t.TempDir()}
 	e.name = e.Namespace(t, "environment")
-	install, _ := installed.LoadOrStore(cluster, new(sync.Once))
-	install.(*sync.Once).Do(func() {
-		e.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: credbroker-system}}")
-		e.ApplyFile(t, testenv.Path("deploy", "examples", "keyvault-rbac.yaml"))
-		e.InstallCRDs(t, kubetest.ASO)
-	})
-	e.user = e.ServiceAccount(t, "credbroker-system", "credbroker-keyvault")
-	e.user.QPS = -1
+	e.install(t)
 	e.Apply(t, fmt.Sprintf(`{apiVersion: credbroker.dev/v1alpha1, kind: CallerGrant, metadata: {name: %s},
   spec: {callers: [%s], namespaces: {all: true}, azure: {allowGlobal: true, allowIdentities: ["*"]}}}`, e.name, e.caller()))
 
@@ -79,6 +76,22 @@ func withoutBroker(t testing.TB, cluster *kubetest.Cluster) *environment {
 	e.kit.TrustCluster(e.Issuer(t))
 	e.cloud, e.toARM = e.kit.Cloud, e.kit.Endpoints.Client.Transport
 	return e
+}
+
+// install gives the environment's cluster what the reconciler needs.
+func (e *environment) install(t testing.TB) {
+	t.Helper()
+	once, _ := installed.LoadOrStore(e.Cluster, new(sync.Once))
+	once.(*sync.Once).Do(func() {
+		e.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: credbroker-system}}")
+		e.ApplyFile(t, testenv.Path("deploy", "examples", "keyvault-rbac.yaml"))
+		e.InstallCRDs(t, kubetest.ASO)
+	})
+	e.user = e.ServiceAccount(t, "credbroker-system", "credbroker-keyvault")
+	e.user.QPS = -1
+	var system corev1.Namespace
+	testenv.Eventually(t, func() error { return e.Client.Get(t.Context(), kube.ObjectKey{Name: "kube-system"}, &system) })
+	e.uid = string(system.UID)
 }
 
 // startBroker starts the broker or, if it has run before, starts it again at the same address.
@@ -115,7 +128,8 @@ func (e *environment) reconcile(t testing.TB, syncPeriod time.Duration) (stop fu
 		}},
 	})
 	testenv.NoError(t, err)
-	testenv.NoError(t, keyvault.Setup(mgr, broker, keyvault.Options{SyncPeriod: syncPeriod, HTTPClient: &http.Client{Transport: e.toARM}}))
+	e.options.SyncPeriod, e.options.HTTPClient = syncPeriod, &http.Client{Transport: e.toARM}
+	testenv.NoError(t, keyvault.Setup(mgr, broker, e.options))
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -136,7 +150,7 @@ func (e *environment) reconcile(t testing.TB, syncPeriod time.Duration) (stop fu
 // run starts a program with the flags that connect it to the API server and the broker.
 func (e *environment) run(t testing.TB, user *rest.Config, program string, args ...string) *testenv.Process {
 	t.Helper()
-	return testenv.Start(t, e.kit.CloudEnv(), program, append(args, "--kubeconfig", kubetest.Kubeconfig(t, user),
+	return testenv.Start(t, append(e.kit.CloudEnv(), e.env...), program, append(args, "--kubeconfig", kubetest.Kubeconfig(t, user),
 		"--broker", e.broker, "--ca", e.kit.Client.CA, "--cert", e.kit.Client.Cert, "--key", e.kit.Client.Key)...)
 }
 

@@ -20,6 +20,7 @@ import (
 
 const (
 	namespaceRule = `{apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}`
+	crdRule       = `{apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}`
 	secretRule    = `{apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}`
 	groupRule     = `{apiGroups: [credbroker.dev, resources.azure.com], resources: [azureresourcegroups, resourcegroups, awsserviceaccountidentities], verbs: [get, list, watch]}`
 	vaultRule     = `{apiGroups: [credbroker.dev], resources: [keyvaults, keyvaults/status], verbs: [get, list, watch, patch]}`
@@ -44,9 +45,9 @@ func newNamespaced(t *testing.T, clusterWideVaults bool) *namespaced {
 	brokerName, reconcilerName := e.name+"-broker", e.name+"-reconciler"
 	n.brokerUser, n.user = e.User(t, brokerName), e.User(t, reconcilerName)
 	rules := func(list ...string) string { return "[" + strings.Join(list, ",") + "]" }
-	inCluster, inRole := rules(namespaceRule), rules(groupRule, vaultRule)
+	inCluster, inRole := rules(namespaceRule, crdRule), rules(groupRule, vaultRule)
 	if clusterWideVaults {
-		inCluster, inRole = rules(namespaceRule, vaultRule), rules(groupRule)
+		inCluster, inRole = rules(namespaceRule, crdRule, vaultRule), rules(groupRule)
 	}
 	e.Allow(t, brokerName, "", rules(namespaceRule, identityRule))
 	e.Allow(t, brokerName, e.name, rules(secretRule))

@@ -31,6 +31,12 @@ func (n *tenant) vault(mode v1alpha1.CreateMode) vault {
 	}}
 }
 
+// adopting gives the object a person's word that it may change a vault with no owner.
+func (v vault) adopting() vault {
+	v.Annotations[v1alpha1.AnnotationAdopt] = "true"
+	return v
+}
+
 // apply creates the object as it was built, so that it can be applied again.
 func (v vault) apply() vault {
 	v.t.Helper()

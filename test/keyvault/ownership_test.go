@@ -14,9 +14,9 @@ import (
 func TestOwnership(t *testing.T) {
 	each(t, often, map[string]func(*testing.T, *tenant){
 		"an untagged vault is adopted": func(t *testing.T, team *tenant) {
-			v := team.vault("default").existing(untagged).apply()
+			v := team.vault("default").existing(untagged).adopting().apply()
 			kv := v.await("Succeeded")
-			if tags := v.azure().Tags; tags[ownerTag] != v.owner() || len(tags) != 1 {
+			if tags := v.azure().Tags; tags[ownerTag] != v.owner() || len(tags) != 2 {
 				t.Errorf("the tags are %v", tags)
 			}
 			if a := kv.Annotations; a[v1alpha1.AnnotationSubscription] != team.subscription ||
@@ -89,7 +89,7 @@ func TestTheGlobalCredentialAdoptsOnlyWhereTheNamespaceAllows(t *testing.T) {
 	team := running(t, never).tenant(t)
 	team.addGlobalCredential()
 	team.Delete(t, team.secret("aso-credential", team.app))
-	v := team.vault("default").existing(untagged).claimingOwnership()
+	v := team.vault("default").existing(untagged).claimingOwnership().adopting()
 	v.apply().await("AdoptionRefused")
 	v.expectNoWrites()
 	team.label(v1alpha1.LabelAllowAdopt, `"true"`)

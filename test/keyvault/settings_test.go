@@ -38,7 +38,7 @@ func TestOmittedSettings(t *testing.T) {
 	each(t, often, map[string]func(*testing.T, *tenant){
 		"adopting a vault neither opens nor locks it": func(_ *testing.T, team *tenant) {
 			for _, firewall := range []*v1alpha1.KeyVaultNetworkACLs{nil, {}} {
-				v := team.vault("default").existing(inUse, untagged)
+				v := team.vault("default").existing(inUse, untagged).adopting()
 				v.Spec.Properties.NetworkACLs = firewall
 				before := v.azure().Properties
 				v.apply().await("Succeeded")
@@ -72,9 +72,27 @@ func TestOmittedSettings(t *testing.T) {
 			v.awaitSyncs()
 			v.expectProperty("enableRbacAuthorization", false)
 		},
-		"rules under Allow get a warning": func(_ *testing.T, team *tenant) {
+		"rules alone close a new vault": func(_ *testing.T, team *tenant) {
 			v := team.vault("default")
 			v.Spec.Properties.NetworkACLs = &v1alpha1.KeyVaultNetworkACLs{IPRules: []v1alpha1.KeyVaultIPRule{{Value: "192.0.2.2"}}}
+			v.apply().await("Succeeded")
+			v.expectAdmits("any address", false)
+		},
+		"rules alone do not lock a live vault, which is not Ready until the spec decides": func(_ *testing.T, team *tenant) {
+			for action, open := range map[string]bool{"Allow": true, "Deny": false} {
+				v := team.vault("default").existing(untagged).adopting()
+				v.Spec.Properties.NetworkACLs = &v1alpha1.KeyVaultNetworkACLs{IPRules: []v1alpha1.KeyVaultIPRule{{Value: "192.0.2.2"}}}
+				v.apply().await("FirewallOpen", "defaultAction")
+				v.expect(updated)
+				v.expectAdmits("any address", true)
+				v.set("networkAcls", `{"defaultAction": "`+action+`"}`)
+				v.await("Succeeded")
+				v.expectAdmits("any address", open)
+			}
+		},
+		"rules under Allow get a warning": func(_ *testing.T, team *tenant) {
+			v := team.vault("default")
+			v.Spec.Properties.NetworkACLs = &v1alpha1.KeyVaultNetworkACLs{DefaultAction: "Allow", IPRules: []v1alpha1.KeyVaultIPRule{{Value: "192.0.2.2"}}}
 			v.apply().await("Succeeded", "defaultAction")
 			v.awaitEvent("FirewallOpen", "defaultAction")
 		},

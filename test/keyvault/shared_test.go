@@ -30,7 +30,7 @@ func (v vault) sameVaultAs(other vault) vault {
 	v.Name, v.Spec.AzureName = other.Name, other.Spec.AzureName
 	v.Annotations[v1alpha1.AnnotationTakeOver] = "true"
 	v.Annotations[v1alpha1.AnnotationConfirmPurge] = deletionDate(other.azure())
-	return v
+	return v.adopting()
 }
 
 func (v vault) claimingOwnership() vault {
@@ -68,7 +68,7 @@ func TestNamespacesOnASharedIdentityCannotAdoptRecoverOrPurgeEachOthersVaults(t 
 		refused(b.vault("createOrPurge").sameVaultAs(a.vault("").existing(untagged, deleted)), "PurgeRefused")
 
 		a.label(v1alpha1.LabelAllowAdopt, `"true"`)
-		a.vault("default").existing(untagged).apply().await("Succeeded")
+		a.vault("default").existing(untagged).adopting().apply().await("Succeeded")
 	})
 	t.Run("unreadable", func(t *testing.T) {
 		a, b := e.tenantsOnOneIdentity(t)

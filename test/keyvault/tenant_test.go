@@ -19,7 +19,7 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-const ownerTag, disposableTag = "credbroker.dev-owner", "credbroker.dev-disposable"
+const ownerTag, creatorTag, disposableTag = "credbroker.dev-owner", "credbroker.dev-creator", "credbroker.dev-disposable"
 
 // A tenant is a namespace with a subscription of its own. Its AzureResourceGroup
 // "group" names "rg", and its Secret aso-credential holds app.

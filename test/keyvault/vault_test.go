@@ -8,11 +8,11 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-// existing puts a vault in Azure that is tagged for the object, holds a secret, and differs from the spec.
+// existing puts a vault in Azure that the object created, holds a secret, and differs from the spec.
 func (v vault) existing(changes ...func(*cloudsim.Vault)) vault {
 	found := cloudsim.Vault{
 		Subscription: v.subscription, Group: "rg", Name: v.Spec.AzureName, Location: "westus",
-		Tags:       map[string]string{ownerTag: v.owner()},
+		Tags:       map[string]string{ownerTag: v.owner(), creatorTag: v.owner()},
 		Properties: map[string]any{"tenantId": v.app.TenantID, "softDeleteRetentionInDays": 90},
 		Contents:   map[string]string{"password": "old"},
 	}
@@ -23,16 +23,19 @@ func (v vault) existing(changes ...func(*cloudsim.Vault)) vault {
 	return v
 }
 
-func (v vault) owner() string { return "default/" + v.namespace + "/" + v.Name }
+func (v vault) owner() string { return v.uid + "/" + v.namespace + "/" + v.Name }
 
-func deleted(v *cloudsim.Vault)      { v.DeletedAt = time.Now().Add(-time.Hour) }
-func disposable(v *cloudsim.Vault)   { v.Tags[disposableTag] = "true" }
-func untagged(v *cloudsim.Vault)     { delete(v.Tags, ownerTag) }
-func someoneElses(v *cloudsim.Vault) { v.Tags[ownerTag] = "default/other/app" }
-func protected(v *cloudsim.Vault)    { v.Properties["enablePurgeProtection"] = true }
-func inGroupA(v *cloudsim.Vault)     { v.Group = "rg-a" }
-func inEastUS(v *cloudsim.Vault)     { v.Location = "eastus" }
-func withSecret(v *cloudsim.Vault)   { v.Contents["password"] = "old" }
+func deleted(v *cloudsim.Vault)    { v.DeletedAt = time.Now().Add(-time.Hour) }
+func disposable(v *cloudsim.Vault) { v.Tags[disposableTag] = "true" }
+func untagged(v *cloudsim.Vault)   { v.Tags = map[string]string{"made-by": "terraform"} }
+func unproven(v *cloudsim.Vault)   { delete(v.Tags, creatorTag) }
+func someoneElses(v *cloudsim.Vault) {
+	v.Tags[ownerTag], v.Tags[creatorTag] = "default/other/app", "default/other/app"
+}
+func protected(v *cloudsim.Vault)  { v.Properties["enablePurgeProtection"] = true }
+func inGroupA(v *cloudsim.Vault)   { v.Group = "rg-a" }
+func inEastUS(v *cloudsim.Vault)   { v.Location = "eastus" }
+func withSecret(v *cloudsim.Vault) { v.Contents["password"] = "old" }
 
 func (v vault) azure() cloudsim.Vault {
 	found, _ := v.cloud.ARM.Vault(v.Spec.AzureName)
@@ -50,6 +53,7 @@ var (
 	absent             = state{}
 	created            = state{sku: "premium"}
 	createdThenDeleted = state{sku: "premium", deleted: true}
+	untouched          = state{sku: "standard", hasSecret: true}
 	stillDeleted       = state{sku: "standard", hasSecret: true, deleted: true}
 	updated            = state{sku: "premium", hasSecret: true}
 )

@@ -13,6 +13,7 @@ KeyVaults are cluster-wide, and an admission policy limits the writes. Before Ku
 
 {{- define "credbroker.keyvault.clusterRules" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [keyvaults.credbroker.dev], verbs: [get]}
 {{- if include "credbroker.keyvault.usesAdmissionPolicy" . }}
 {{- include "credbroker.keyvault.vaultRules" . }}
 {{- end }}

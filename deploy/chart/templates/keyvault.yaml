@@ -33,7 +33,10 @@ spec:
         # Even one replica overlaps with its successor during a rollout.
         - --leader-elect
         - --leader-elect-namespace={{ .Release.Namespace }}
+        {{- /* Stored values may hold "default", which many clusters would share. */}}
+        {{- if not (has $keyvault.clusterName (list "" "default")) }}
         - --cluster-name={{ $keyvault.clusterName }}
+        {{- end }}
         - --sync-period={{ $keyvault.syncPeriod }}
         - --log-level={{ $keyvault.logLevel }}
         {{- with .Values.watchNamespaces }}
