@@ -39,7 +39,8 @@ type channel struct {
 
 type connection struct {
 	*grpc.ClientConn
-	broker   brokerv1.BrokerServiceClient
+	brokerv1.BrokerServiceClient
+	brokerv1.StatusServiceClient
 	notAfter time.Time // of its certificate
 }
 
@@ -88,7 +89,7 @@ func (c *channel) connect(creds credentials.TransportCredentials, notAfter time.
 	if err != nil {
 		return err
 	}
-	if old := c.current.Swap(&connection{conn, brokerv1.NewBrokerServiceClient(conn), notAfter}); old != nil {
+	if old := c.current.Swap(&connection{conn, brokerv1.NewBrokerServiceClient(conn), brokerv1.NewStatusServiceClient(conn), notAfter}); old != nil {
 		_ = old.Close() // It fails only if it is closed already.
 	}
 	return nil

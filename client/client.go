@@ -70,13 +70,22 @@ func (c *Client) Close() error { return c.channel.close() }
 // no fallback after a refusal, for a request with consistent_read or claims, or to a
 // token whose fingerprint has been rejected.
 func (c *Client) Token(ctx context.Context, target *brokerv1.Target, options *brokerv1.TokenOptions) (*Token, error) {
+	token, err := c.tokenOrFallback(ctx, target, options)
+	return token, c.forgetIfRefused(target, err)
+}
+
+func (c *Client) tokenOrFallback(ctx context.Context, target *brokerv1.Target, options *brokerv1.TokenOptions) (*Token, error) {
 	entry := c.cache.entry(target, options)
-	getToken := func(ctx context.Context, broker brokerv1.BrokerServiceClient) (*Token, error) {
-		reply, err := broker.GetToken(ctx, &brokerv1.GetTokenRequest{Target: target, Options: options})
+	getToken := func(ctx context.Context, conn *connection) (*Token, error) {
+		reply, err := conn.GetToken(ctx, &brokerv1.GetTokenRequest{Target: target, Options: options})
 		if err != nil {
 			return nil, err
 		}
-		return newToken(target, reply.GetToken())
+		token, err := newToken(target, reply.GetToken())
+		if err == nil {
+			c.cache.store(entry, token)
+		}
+		return token, err
 	}
 
 	if token, retryDeferred := c.cache.fallback(entry); token != nil {
@@ -84,8 +93,11 @@ func (c *Client) Token(ctx context.Context, target *brokerv1.Target, options *br
 			return token, nil
 		}
 		fresh, err := attempt(ctx, c, timeoutBeforeFallback(ctx), getToken)
-		if err == nil || err.final() {
-			return c.recordResult(entry, target, fresh, err)
+		if err == nil {
+			return fresh, nil
+		}
+		if err.final() {
+			return nil, err
 		}
 		c.cache.deferRetry(entry, err.RetryAfter)
 		// Read the cache again, since another call may have been refused meanwhile.
@@ -94,21 +106,11 @@ func (c *Client) Token(ctx context.Context, target *brokerv1.Target, options *br
 			return token, nil
 		}
 	}
-	fresh, err := callWithRetry(ctx, c, getToken)
-	return c.recordResult(entry, target, fresh, err)
+	return callWithRetry(ctx, c, getToken)
 }
 
-// recordResult updates the fallback cache, and returns token and err.
-func (c *Client) recordResult(entry *cacheEntry, target *brokerv1.Target, token *Token, err *Error) (*Token, error) {
-	if err != nil {
-		return nil, c.forgetIfRefused(target, err)
-	}
-	c.cache.store(entry, token)
-	return token, nil
-}
-
-func (c *Client) forgetIfRefused(target *brokerv1.Target, err *Error) error {
-	if err.Refused() {
+func (c *Client) forgetIfRefused(target *brokerv1.Target, err error) error {
+	if err != nil && newError(err).Refused() {
 		c.cache.removeTarget(target)
 	}
 	return err
@@ -117,34 +119,29 @@ func (c *Client) forgetIfRefused(target *brokerv1.Target, err *Error) error {
 // ClientConfig returns the target's identity, and what an SDK client needs
 // besides a token. It succeeds only if the credential works.
 func (c *Client) ClientConfig(ctx context.Context, target *brokerv1.Target) (*brokerv1.GetClientConfigResponse, error) {
-	reply, err := callWithRetry(ctx, c, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (*brokerv1.GetClientConfigResponse, error) {
-		return broker.GetClientConfig(ctx, &brokerv1.GetClientConfigRequest{Target: target})
-	})
-	if err != nil {
-		return nil, c.forgetIfRefused(target, err)
-	}
-	return reply, nil
+	reply, err := callWithRetry(ctx, c, rpc((*connection).GetClientConfig, &brokerv1.GetClientConfigRequest{Target: target}))
+	return reply, c.forgetIfRefused(target, err)
 }
 
 // Explain returns each check that Token would make. A refusal is part of the
 // reply, not an error.
 func (c *Client) Explain(ctx context.Context, request *brokerv1.ExplainRequest) (*brokerv1.ExplainResponse, error) {
-	reply, err := callWithRetry(ctx, c, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (*brokerv1.ExplainResponse, error) {
-		return broker.Explain(ctx, request)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, nil
+	return callWithRetry(ctx, c, rpc((*connection).Explain, request))
 }
 
 // WhoAmI returns the caller's name and the grants that name it.
 func (c *Client) WhoAmI(ctx context.Context) (*brokerv1.WhoAmIResponse, error) {
-	reply, err := callWithRetry(ctx, c, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (*brokerv1.WhoAmIResponse, error) {
-		return broker.WhoAmI(ctx, &brokerv1.WhoAmIRequest{})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, nil
+	return callWithRetry(ctx, c, rpc((*connection).WhoAmI, &brokerv1.WhoAmIRequest{}))
+}
+
+// ListCredentials returns one page of what one replica knows of the credentials. To ask
+// every replica, make a Client for each one's address. It needs a grant with allowStatus.
+func (c *Client) ListCredentials(ctx context.Context, request *brokerv1.ListCredentialsRequest) (*brokerv1.ListCredentialsResponse, error) {
+	return callWithRetry(ctx, c, rpc((*connection).ListCredentials, request))
+}
+
+// ProbeCredential makes one replica get a target's token, which it does not return. It
+// fails as Token would, and needs a grant with allowStatus.
+func (c *Client) ProbeCredential(ctx context.Context, request *brokerv1.ProbeCredentialRequest) (*brokerv1.ProbeCredentialResponse, error) {
+	return callWithRetry(ctx, c, rpc((*connection).ProbeCredential, request))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -79,12 +80,21 @@ func TestEachEnrollmentReadsTheTokenFileAgain(t *testing.T) {
 
 func TestAWatchContinuesThroughRenewals(t *testing.T) {
 	withEnrolledClient(t, func(t *testing.T, broker *scripted.EnrollingBroker, c *client.Client, _ *testenv.Buffer) {
+		start := time.Now()
 		time.AfterFunc(3*time.Hour, func() { broker.Script(second) })
-		for token, err := range c.Watch(t.Context(), teamA, nil) {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Hour+time.Minute)
+		defer cancel()
+		var seen []string
+		for token, err := range c.Watch(ctx, teamA, nil) {
 			testenv.NoError(t, err)
-			if token.Fingerprint == "second" {
+			if seen = append(seen, token.Fingerprint); token.Fingerprint == "second" {
 				break
 			}
+		}
+		// Each certificate has a connection of its own, on which the watch starts again.
+		enrollments := len(broker.Enrollments())
+		if want := append(slices.Repeat([]string{"first"}, enrollments), "second"); enrollments < 6 || !slices.Equal(seen, want) {
+			t.Errorf("in %v, with %d enrollments, the watch gave %q", time.Since(start), enrollments, seen)
 		}
 	})
 }
@@ -103,7 +113,7 @@ func TestAFailingRenewalIsLoggedEarlyAndIsNoRefusal(t *testing.T) {
 		if err := wantError(t, c, uncached(), nil); err.Refused() || !strings.Contains(err.Message, "RATE_LIMITED") {
 			t.Errorf("got %#v", err)
 		}
-		if attempts, lines := len(broker.Enrollments()), strings.Count(log.String(), "cannot renew"); attempts > 250 || lines > 40 {
+		if attempts, lines := len(broker.Enrollments()), strings.Count(log.String(), "cannot renew"); attempts < 100 || attempts > 250 || lines > 40 {
 			t.Errorf("%d attempts and %d log lines in about 35 minutes", attempts, lines)
 		}
 
@@ -154,7 +164,7 @@ func TestABrokerThatRejectsEveryCertificateIsNotFlooded(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
 		_, err := c.Token(ctx, teamA, nil)
-		if got := len(broker.Enrollments()); !errors.Is(err, context.DeadlineExceeded) || got > 25 {
+		if got := len(broker.Enrollments()); !errors.Is(err, context.DeadlineExceeded) || got < 10 || got > 25 {
 			t.Errorf("%d enrollments, and then %v", got, err)
 		}
 	})

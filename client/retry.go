@@ -5,9 +5,9 @@ import (
 	"net"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/retry"
 )
 
@@ -27,11 +27,16 @@ const (
 	minBackoff, maxBackoff = 50 * time.Millisecond, 2 * time.Second
 )
 
-type call[T any] func(context.Context, brokerv1.BrokerServiceClient) (T, error)
+type call[T any] func(context.Context, *connection) (T, error)
+
+// rpc returns the call of a method of connection.
+func rpc[Request, Reply any](method func(*connection, context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) call[Reply] {
+	return func(ctx context.Context, conn *connection) (Reply, error) { return method(conn, ctx, request) }
+}
 
 // callWithRetry makes a call until it succeeds, is refused, or is not worth repeating.
 // gRPC's own retries are no use here, because they ignore RetryInfo.
-func callWithRetry[T any](ctx context.Context, c *Client, do call[T]) (T, *Error) {
+func callWithRetry[T any](ctx context.Context, c *Client, do call[T]) (T, error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
@@ -46,7 +51,10 @@ func callWithRetry[T any](ctx context.Context, c *Client, do call[T]) (T, *Error
 	)
 	for {
 		reply, err := attempt(ctx, c, timeout, do)
-		if err == nil || err.Refused() {
+		if err == nil {
+			return reply, nil
+		}
+		if err.Refused() {
 			return reply, err
 		}
 		// "Connection refused" says more than the deadline that came after it.
@@ -88,7 +96,7 @@ func attempt[T any](ctx context.Context, c *Client, timeout time.Duration, do ca
 	for {
 		conn, err := c.channel.connection()
 		if err == nil {
-			reply, err = do(limited, conn.broker)
+			reply, err = do(limited, conn)
 		}
 		if err == nil {
 			return reply, nil

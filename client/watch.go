@@ -38,8 +38,8 @@ func (c *Client) Watch(ctx context.Context, target *brokerv1.Target, options *br
 			// One entry serves the whole stream, so that a token that was sent before a
 			// refusal, but is read after it, is not cached.
 			entry = c.cache.entry(target, request.GetOptions())
-			_, err := attempt(ctx, c, 0, func(ctx context.Context, broker brokerv1.BrokerServiceClient) (struct{}, error) {
-				return struct{}{}, readStream(ctx, broker, request, &pin, deliver)
+			_, err := attempt(ctx, c, 0, func(ctx context.Context, conn *connection) (struct{}, error) {
+				return struct{}{}, readStream(ctx, conn, request, &pin, deliver)
 			})
 			if err == nil {
 				return

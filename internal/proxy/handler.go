@@ -51,8 +51,8 @@ type handler struct {
 	log       *slog.Logger
 }
 
-func newHandler(broker *client.Client, authToken authToken, options Options) *handler {
-	h := &handler{authToken: authToken, watchers: map[*protocol]*watcher{}, log: options.Logger}
+func newHandler(broker *client.Client, authToken authToken, options Options, log *slog.Logger) *handler {
+	h := &handler{authToken: authToken, watchers: map[*protocol]*watcher{}, log: log}
 	if options.Azure != nil {
 		h.watchers[appService] = newWatcher(broker, options.Azure, "azure", h.log)
 	}

@@ -32,7 +32,7 @@ var bothPaths = []string{"/aws", armPath}
 
 func start(t testing.TB, answer scripted.Answer) (*scripted.Broker, *handler) {
 	broker, c := scripted.Start(t, answer)
-	h := newHandler(c, newAuthToken(authValue), Options{Azure: scripted.Azure("team-a"), AWS: scripted.AWS("team-a"), Logger: slog.New(slog.DiscardHandler)})
+	h := newHandler(c, newAuthToken(authValue), Options{Azure: scripted.Azure("team-a"), AWS: scripted.AWS("team-a")}, slog.New(slog.DiscardHandler))
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { h.watchTargets(ctx) })
@@ -249,7 +249,7 @@ func TestABadRequestGetsItsProtocolsErrorAndNoToken(t *testing.T) {
 	} {
 		wantRejection(t, h, request(path), http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
 	}
-	wantRejection(t, newHandler(nil, h.authToken, Options{Logger: h.log}), request("/aws"), http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
+	wantRejection(t, newHandler(nil, h.authToken, Options{}, h.log), request("/aws"), http.StatusBadRequest, brokerv1.ReasonInvalidRequest)
 }
 
 func FuzzOnlyAProperRequestGetsAToken(f *testing.F) {

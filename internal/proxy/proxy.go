@@ -15,40 +15,56 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 )
 
-// Options configure a Proxy. At least one target is required.
+// Options configure the proxy.
 type Options struct {
+	// Address is the HOST:PORT that serves tokens. It must be on loopback.
+	Address string
+	// OpsAddress, if set, serves the probes, since a kubelet cannot reach loopback.
+	OpsAddress string
+	// AuthTokenFile holds the value that a request must present. It is created if it does not exist.
+	AuthTokenFile string
 	// Azure and AWS are the targets to serve. Nil leaves that cloud out.
 	Azure, AWS *brokerv1.Target
-	// Logger logs new tokens, refusals and rejected requests. Nil discards the log.
-	Logger *slog.Logger
 }
 
-// Proxy is a listening proxy.
-type Proxy struct {
-	listener net.Listener
-	handler  *handler
+// Run watches the targets and answers requests until ctx ends, and then returns nil. Neither an
+// outage nor a refusal ends it.
+func Run(ctx context.Context, broker *client.Client, options Options, log *slog.Logger) error {
+	listener, err := listenOnLoopback(options.Address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	authToken, err := loadAuthToken(options.AuthTokenFile, log)
+	if err != nil {
+		return err
+	}
+	h := newHandler(broker, authToken, options, log)
+
+	running, ctx := errgroup.WithContext(ctx)
+	if options.OpsAddress != "" {
+		ops, err := net.Listen("tcp", options.OpsAddress)
+		if err != nil {
+			return fmt.Errorf("--ops-listen: %w", err)
+		}
+		log.Info("probes listening", "ops_address", ops.Addr().String())
+		running.Go(func() error { return serve(ctx, ops, probes(h.ready), log) })
+	}
+	log.Info("proxy listening", "address", listener.Addr().String())
+	running.Go(func() error { return serve(ctx, listener, h, log) })
+	h.watchTargets(ctx)
+	return running.Wait()
 }
 
-// Listen opens address, which must be on loopback. A request must present the
-// content of authTokenFile, which is created if it does not exist. The caller
-// must go on to call Serve.
-func Listen(broker *client.Client, address, authTokenFile string, options Options) (*Proxy, error) {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
-	switch azure, aws := options.Azure, options.AWS; {
-	case azure == nil && aws == nil:
-		return nil, errors.New("the proxy needs a target")
-	case azure != nil && azure.GetAzure() == nil, aws != nil && aws.GetAws() == nil:
-		return nil, errors.New("a target of the proxy is for the wrong cloud")
-	}
+func listenOnLoopback(address string) (net.Listener, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil || !isLoopback(host) {
 		return nil, fmt.Errorf("the proxy speaks plain HTTP, so it listens only on loopback, as 127.0.0.1:PORT or [::1]:PORT, not on %q", address)
@@ -56,53 +72,39 @@ func Listen(broker *client.Client, address, authTokenFile string, options Option
 	if strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1" // A resolver could answer anything.
 	}
-	authToken, err := loadAuthToken(authTokenFile, options.Logger)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
-	if err != nil {
-		return nil, err
-	}
-	return &Proxy{listener, newHandler(broker, authToken, options)}, nil
+	return net.Listen("tcp", net.JoinHostPort(host, port))
 }
 
-// Addr returns the address that the proxy listens on.
-func (p *Proxy) Addr() net.Addr { return p.listener.Addr() }
-
-// Ready returns nil if the proxy has a token for every target. Otherwise its error names
-// the cloud and the reason, and nothing secret. It does not call the broker.
-func (p *Proxy) Ready() error { return p.handler.ready() }
-
-// Serve watches the targets and answers requests until ctx ends, and then returns
-// nil. Neither an outage nor a refusal ends it.
-func (p *Proxy) Serve(ctx context.Context) error {
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-
+// serve answers requests until ctx ends. As a sidecar, the proxy stops after the program that it
+// serves, so it waits for no request.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		Handler:        p.handler,
-		BaseContext:    func(net.Listener) context.Context { return ctx },
+		Handler:        handler,
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    time.Minute,
 		MaxHeaderBytes: 16 << 10,
-		ErrorLog:       slog.NewLogLogger(p.handler.log.Handler(), slog.LevelWarn),
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	running.Go(func() { p.handler.watchTargets(ctx) })
-	running.Go(func() {
-		<-ctx.Done()
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace) // Close ends the remaining requests.
-		_ = server.Close()
-	})
-	if err := server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) {
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stop()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+func probes(ready func() error) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
 }
 
 func isLoopback(host string) bool {

@@ -16,16 +16,13 @@ import (
 )
 
 // statusWith serves one request that presents what authToken returns, and shuts down.
-func statusWith(t *testing.T, file string, log *slog.Logger, authToken func() string) int {
+func statusWith(t *testing.T, file string, log *testenv.Buffer, authToken func() string) int {
 	t.Helper()
 	_, broker := scripted.Start(t, scripted.Token("a", time.Hour))
-	p, err := proxy.Listen(broker, "localhost:0", file, proxy.Options{Azure: scripted.Azure("team-a"), Logger: log})
-	if err != nil {
-		t.Fatal(err)
-	}
+	options := proxy.Options{Address: testenv.FreeAddress(t), AuthTokenFile: file, Azure: scripted.Azure("team-a")}
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
-	go func() { served <- p.Serve(ctx) }()
+	go func() { served <- proxy.Run(ctx, broker, options, slog.New(slog.NewTextHandler(log, nil))) }()
 	defer func() {
 		stop()
 		if err := <-served; err != nil {
@@ -33,7 +30,8 @@ func statusWith(t *testing.T, file string, log *slog.Logger, authToken func() st
 		}
 	}()
 
-	request, err := http.NewRequest(http.MethodGet, "http://"+p.Addr().String()+"/azure?resource=api://app", nil)
+	testenv.Eventually(t, func() error { return testenv.Mentions(log.String(), "proxy listening") })
+	request, err := http.NewRequest(http.MethodGet, "http://"+options.Address+"/azure?resource=api://app", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,11 +47,11 @@ func statusWith(t *testing.T, file string, log *slog.Logger, authToken func() st
 func TestTheAuthTokenFileIsMadeOnceAndHiddenFromOthers(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "token")
 	var made []byte
-	statusWith(t, file, nil, func() string {
+	statusWith(t, file, new(testenv.Buffer), func() string {
 		made, _ = os.ReadFile(file)
 		return string(made)
 	})
-	if status := statusWith(t, file, nil, func() string { return string(made) }); status != http.StatusOK {
+	if status := statusWith(t, file, new(testenv.Buffer), func() string { return string(made) }); status != http.StatusOK {
 		t.Errorf("after a restart: %d", status)
 	}
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o640 || info.Size() < 26 {
@@ -67,29 +65,28 @@ func TestAFileFromAnEditorWorksWithAWarning(t *testing.T) {
 		t.Fatal(err)
 	}
 	var log testenv.Buffer
-	status := statusWith(t, file, slog.New(slog.NewTextHandler(&log, nil)), func() string { return "chosen-value" })
+	status := statusWith(t, file, &log, func() string { return "chosen-value" })
 	if status != http.StatusOK || !strings.Contains(log.String(), "line break") || strings.Contains(log.String(), "chosen-value") {
 		t.Errorf("got %d, and the log:\n%s", status, &log)
 	}
 }
 
-func TestABadSetupDoesNotListen(t *testing.T) {
-	aws, file := proxy.Options{AWS: scripted.AWS("team-a")}, filepath.Join(t.TempDir(), "token")
-	refused := func(address string, options proxy.Options, want string) {
+func TestABadSetupIsRefused(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "token")
+	refused := func(address, want string) {
 		t.Helper()
-		if _, err := proxy.Listen(nil, address, file, options); err == nil || !strings.Contains(err.Error(), want) {
+		options := proxy.Options{Address: address, AuthTokenFile: file}
+		if err := proxy.Run(t.Context(), nil, options, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", address, err, want)
 		}
 	}
 	for _, address := range []string{"", ":0", "0.0.0.0:0", "[::]:0", "127.0.0.1"} {
-		refused(address, aws, "only on loopback")
+		refused(address, "only on loopback")
 	}
-	refused("127.0.0.1:0", proxy.Options{}, "needs a target")
-	refused("127.0.0.1:0", proxy.Options{Azure: aws.AWS}, "wrong cloud")
 	for _, content := range []string{"", "\n", "two\nlines"} {
 		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		refused("127.0.0.1:0", aws, file)
+		refused("127.0.0.1:0", file)
 	}
 }

@@ -5,19 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/retry"
 )
-
-// rewatchDelay is the least pause between a refusal and the next watch. Requests
-// go straight to the broker meanwhile, so none waits for it.
-const rewatchDelay = 5 * time.Second
 
 // watcher keeps one target's token ready, since some SDKs wait only a second.
 type watcher struct {
@@ -33,12 +27,14 @@ type watcher struct {
 }
 
 func newWatcher(broker *client.Client, target *brokerv1.Target, cloud string, log *slog.Logger) *watcher {
-	w := &watcher{broker: broker, target: proto.CloneOf(target), cloud: cloud, log: log.With("cloud", cloud)}
+	w := &watcher{broker: broker, target: target, cloud: cloud, log: log.With("cloud", cloud)}
 	w.lastReason.Store(new(reasonNoBroker))
 	return w
 }
 
 func (w *watcher) run(ctx context.Context) {
+	// Requests go straight to the broker during a pause, so none waits for it.
+	backoff := retry.Backoff{Min: 5 * time.Second, Max: 5 * time.Second}
 	var logged string
 	for {
 		err := w.watch(ctx)
@@ -52,7 +48,7 @@ func (w *watcher) run(ctx context.Context) {
 			logged = err.Error()
 		}
 		select {
-		case <-time.After(rewatchDelay + rand.N(rewatchDelay)):
+		case <-time.After(backoff.Next(0)):
 		case <-ctx.Done():
 			return
 		}

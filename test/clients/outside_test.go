@@ -57,7 +57,7 @@ func TestTheNodeExampleWorksAgainstDev(t *testing.T) {
 	dir, env := testenv.Path("examples", "node"), startDev(t)
 	// What this Node warns of, a later one refuses.
 	testenv.WantMentions(t, output(t, env, "node", "--throw-deprecation", filepath.Join(dir, "src/main.ts")), "Azure: a token", "assumed-role/prod")
-	testenv.WantMentions(t, output(t, env, "node", "--test", "--test-reporter=tap", filepath.Join(dir, "src/broker.test.ts")), "# fail 0")
+	testenv.WantMentions(t, output(t, env, "node", "--test", "--test-reporter=tap", filepath.Join(dir, "src/broker.test.ts")), "ok 1 - ", "# fail 0", "# skipped 0")
 }
 
 // The sh blocks run in one shell. Each line of a text block is part of what the block before it prints.

@@ -1,3 +1,4 @@
+import re
 from base64 import b64encode
 from datetime import datetime, timedelta, timezone
 
@@ -71,10 +72,11 @@ def test_files_saved_on_windows_work(broker, files):
         assert client.whoami().caller == "old.test"
 
 
-def test_a_broker_of_another_name_is_not_trusted(broker, files, clock):
+def test_a_broker_of_another_name_is_not_trusted(broker, files):
     with (
-        Client(broker.address, server_name="other.test", **files) as client,
+        Client(broker.address, server_name="other.test", timeout=3, **files) as client,
         pytest.raises(BrokerError) as caught,
     ):
         client.whoami()
     assert caught.value.reason is None
+    assert re.search("other.test|(?i:hostname|verif)", caught.value.message)

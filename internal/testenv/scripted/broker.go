@@ -40,7 +40,7 @@ func Token(name string, lifetime time.Duration) Answer {
 			Cloud:       &brokerv1.Token_Azure{Azure: &brokerv1.AzureToken{AccessToken: "secret-" + name}},
 			RefreshAt:   timestamppb.New(time.Now().Add(5 * time.Minute)),
 			Fingerprint: name,
-			Identity: &brokerv1.Identity{Source: "Secret/team-a/" + name, LastCredential: name, SubscriptionId: "subscription", ClientId: ClientID},
+			Identity:    &brokerv1.Identity{Source: "Secret/team-a/" + name, LastCredential: name, SubscriptionId: "subscription", ClientId: ClientID},
 		}
 		keys := &brokerv1.AWSToken{AccessKeyId: name, SecretAccessKey: "secret-" + name}
 		if lifetime != 0 {

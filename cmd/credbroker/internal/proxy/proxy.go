@@ -3,22 +3,20 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
-
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 
 	"github.com/spf13/cobra"
 
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 	"github.com/credbroker/credbroker/internal/proxy"
 )
 
 // NewCommand returns the proxy command.
 func NewCommand() *cobra.Command {
 	var (
-		connection                         cliflags.Client
-		targetFlags                        cliflags.Target
-		logging                            cliflags.Log
-		address, opsAddress, authTokenFile string
+		connection  cliflags.Client
+		targetFlags cliflags.Target
+		logging     cliflags.Log
+		options     proxy.Options
 	)
 	cmd := &cobra.Command{
 		Use:   "proxy",
@@ -38,12 +36,11 @@ at /azure. Give --azure, --aws or both.`,
   export IDENTITY_ENDPOINT=http://127.0.0.1:8181/azure
   export IDENTITY_HEADER="$(cat /run/credbroker/token)"`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			azure, aws, err := targetFlags.Targets()
-			if err != nil {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if options.Azure, options.AWS, err = targetFlags.Targets(); err != nil {
 				return err
 			}
-			if authTokenFile == "" {
+			if options.AuthTokenFile == "" {
 				return errors.New("--auth-token-file is required: the proxy creates the file if there is none")
 			}
 			log := logging.Logger(cmd.ErrOrStderr())
@@ -52,26 +49,14 @@ at /azure. Give --azure, --aws or both.`,
 				return err
 			}
 			defer broker.Close()
-			p, err := proxy.Listen(broker, address, authTokenFile, proxy.Options{Azure: azure, AWS: aws, Logger: log})
-			if err != nil {
-				return err
-			}
-			if opsAddress != "" {
-				stop, err := serveProbes(opsAddress, p.Ready, log)
-				if err != nil {
-					return fmt.Errorf("--ops-listen: %w", err)
-				}
-				defer stop()
-			}
-			log.Info("proxy listening", "address", p.Addr().String())
-			return p.Serve(cmd.Context())
+			return proxy.Run(cmd.Context(), broker, options, log)
 		},
 	}
 	connection.Bind(cmd.Flags())
 	targetFlags.Bind(cmd.Flags())
 	logging.Bind(cmd.Flags())
-	cmd.Flags().StringVar(&address, "http-listen", "127.0.0.1:8181", "the loopback `HOST:PORT` to serve on")
-	cmd.Flags().StringVar(&opsAddress, "ops-listen", "", "serve /healthz and /readyz, and no token, on this `HOST:PORT`")
-	cmd.Flags().StringVar(&authTokenFile, "auth-token-file", "", "`file` with the value that SDKs must present; created if absent")
+	cmd.Flags().StringVar(&options.Address, "http-listen", "127.0.0.1:8181", "the loopback `HOST:PORT` to serve on")
+	cmd.Flags().StringVar(&options.OpsAddress, "ops-listen", "", "serve /healthz and /readyz, and no token, on this `HOST:PORT`")
+	cmd.Flags().StringVar(&options.AuthTokenFile, "auth-token-file", "", "`file` with the value that SDKs must present; created if absent")
 	return cmd
 }
