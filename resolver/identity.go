@@ -11,7 +11,7 @@ import (
 
 // commonOf starts the credential that o defines.
 func commonOf(o *object.Object) plan.Common {
-	return plan.Common{Source: o.Name, ConcurrencyKey: o.Name, Life: o.Life, Revision: o.Revision}
+	return plan.Common{Source: o.Name, ConcurrencyKey: o.Name, SourceLife: o.Life, Life: o.Life, Revision: o.Revision}
 }
 
 // dependOn makes c's Life and Revision change with those of something behind it.

@@ -114,7 +114,7 @@ func (r *Resolver) NamespaceLife(ctx context.Context, name string) (uint64, erro
 	case o == nil:
 		return 0, unlessNotWatched(err)
 	case o.Disabled:
-		return 0, checkUsable(o)
+		return o.Life, checkUsable(o)
 	}
 	return o.Life, nil
 }

@@ -39,7 +39,7 @@ func (in keyInput) texts(list []string) keyInput {
 }
 
 func (in keyInput) common(c *Common) keyInput {
-	return in.text(c.Source).number(int64(c.Life)).number(int64(c.NamespaceLife)).number(int64(c.Method)).federation(c.Federation)
+	return in.text(c.Source).number(int64(c.SourceLife)).number(int64(c.Life)).number(int64(c.NamespaceLife)).number(int64(c.Method)).federation(c.Federation)
 }
 
 func (in keyInput) federation(f *Federation) keyInput {

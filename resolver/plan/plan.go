@@ -38,6 +38,8 @@ type Credential interface {
 type Common struct {
 	// Source is the object that defines the credential.
 	Source string
+	// SourceLife is that object's own Life.
+	SourceLife uint64
 	// Life changes when an object behind the credential is replaced or stopped, so that no earlier
 	// token is served again.
 	Life uint64
