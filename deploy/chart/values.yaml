@@ -13,8 +13,21 @@ watchNamespaces: []
 
 clusterDomain: cluster.local
 
-# `helm template` prints the CRDs. Turn that off for tools that add --include-crds.
-templateCRDs: true
+# An upgrade that would return one of these to its default is refused, unless this names it: watchNamespaces,
+# broker.federationServiceAccounts, keyvault.grant.namespaceSelector, networkPolicy.callers, networkPolicy.egress.
+unrestricted: []
+
+# Make `helm template` print the CRDs, as --include-crds does.
+templateCRDs: false
+# The three kinds of AWS identity whose names CAPA has too. Turn them off for broker.aws.identities=capa.
+awsIdentityCRDs:
+  enabled: true
+
+# For the calls of both components to the clouds. The API server, Services and loopback are reached directly.
+httpProxy:
+  url: ""     # http://HOST:PORT
+  secret: ""  # Or a Secret with the key url, if the URL holds a password.
+  noProxy: []  # More hosts, domains and CIDRs to reach directly.
 
 tls:
   # Callers are named spiffe://TRUST-DOMAIN/ns/NAMESPACE/sa/NAME.
@@ -48,6 +61,11 @@ enrollment:
 sts:
   enabled: false
   audience: credbroker-sts
+
+# Answer Azure SDKs' sign-ins by workload identity, on port 8446.
+entra:
+  enabled: false
+  audience: credbroker-entra
 
 broker:
   replicas: 2

@@ -108,7 +108,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: The certificate of an Azure credential expires in less than two weeks.
+      summary: A credential's certificate, or the date in its annotation credbroker.dev/expires, ends in less than two weeks.
       runbook: docs/how-to/runbooks.md#credbrokercredentialcertificateexpiring
 
   # Lower the limit if callers have short-lived certificates, as from SPIRE. Enrolled callers do not count.

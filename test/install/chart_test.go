@@ -2,7 +2,6 @@ package install_test
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,11 +138,14 @@ func TestTheBrokersOwnTokenIsForItsAzureCloud(t *testing.T) {
 	}
 }
 
-func TestHelmTemplatePrintsTheGeneratedCRDs(t *testing.T) {
-	expectCRDs(t, render(t, ""))
-	if crds := render(t, "templateCRDs: false").ofKind(t, "CustomResourceDefinition"); len(crds) > 0 {
-		t.Errorf("templateCRDs: false left %d", len(crds))
+// Piped to kubectl delete, a CRD would take every object of its kind with it.
+func TestHelmTemplatePrintsTheCRDsOnlyIfAsked(t *testing.T) {
+	if crds := render(t, "").ofKind(t, "CustomResourceDefinition"); len(crds) > 0 {
+		t.Errorf("it prints %d CRDs by default", len(crds))
 	}
+	expectCRDs(t, render(t, "", "--include-crds"))
+	expectCRDs(t, render(t, "templateCRDs: true"))
+	expectCRDs(t, manifests(run(t, helmEnv(t, os.DevNull), testenv.Program(t, "helm"), "show", "crds", chart)))
 }
 
 func generatedCRDs(t *testing.T) (all manifests) {
@@ -159,8 +161,8 @@ func generatedCRDs(t *testing.T) (all manifests) {
 func expectCRDs(t *testing.T, rendered manifests) {
 	t.Helper()
 	const kind = "CustomResourceDefinition"
-	want := generatedCRDs(t).ofKind(t, kind)
-	if diff := cmp.Diff(want, rendered.ofKind(t, kind)); diff != "" || len(want) == 0 {
+	want := typed[map[string]any](t, generatedCRDs(t), kind)
+	if diff := cmp.Diff(want, typed[map[string]any](t, rendered, kind)); diff != "" || len(rendered.ofKind(t, kind)) != len(want) {
 		t.Errorf("want the %d CRDs of deploy/crds: %s", len(want), diff)
 	}
 }
@@ -172,7 +174,6 @@ func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
 		"watchNamespaces: [a, a]":    "watchNamespaces",
 		`watchNamespaces: [""]`:      "watchNamespaces",
 		`watchNamespaces: ["a,b"]`:   "watchNamespaces",
-		"watchNamespaces: null":      "watchNamespaces",
 		"image: {repository: 'a:1'}": "repository",
 		"pods: {runAs: 0}":           "runAs",
 
@@ -205,15 +206,10 @@ func TestABadValueStopsTheRenderAndIsNamed(t *testing.T) {
 		"tls: {certManager: {issuerRef: {name: a}}}":                      "kind",
 		"tls: {certManager: {issuerRef: {kind: ClusterIssuer, name: a}}}": "issuerRestrictsNames",
 	}
-	helm := testenv.Program(t, "helm")
-	for _, values := range slices.Sorted(maps.Keys(cases)) {
-		t.Run(cases[values], func(t *testing.T) {
+	for values, name := range cases {
+		t.Run(values, func(t *testing.T) {
 			t.Parallel()
-			stdout, stderr, code := testenv.Run(t, helmEnv(t, os.DevNull), helm, "template", chart, "--values="+tempFile(t, values))
-			if code == 0 || stdout != "" {
-				t.Fatalf("%s was rendered", values)
-			}
-			testenv.NoError(t, testenv.Mentions(stderr, cases[values]))
+			testenv.WantMentions(t, tryHelm(t, os.DevNull, "template", chart, "--values="+tempFile(t, values)), name)
 		})
 	}
 }

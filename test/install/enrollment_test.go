@@ -18,6 +18,7 @@ func TestAPortIsOpenOnlyWhileItsFeatureIsOn(t *testing.T) {
 		"":                            {8443},
 		"enrollment: {enabled: true}": {8443, 8444},
 		"sts: {enabled: true}":        {8443, 8445},
+		"entra: {enabled: true}":      {8443, 8446},
 	} {
 		rendered := render(t, values)
 		ports := map[string][]int32{}
@@ -72,10 +73,11 @@ networkPolicy: {egress: [{ports: [{port: 443}]}]}`)
 	}
 }
 
-// helm upgrade --reuse-values leaves out the keys that the installed chart did not have.
-func TestTheFirstReleasesValuesRenderAsTheDefaultsDo(t *testing.T) {
-	const withoutNewKeys = "{enrollment: null, sts: null, keyvault: {enroll: null, grant: {allowIdentities: null}}}"
-	if diff := cmp.Diff(render(t, ""), render(t, withoutNewKeys)); diff != "" {
-		t.Error(diff)
+func TestTheEntraEndpointAddsTheNameThatARegionalAuthorityNeeds(t *testing.T) {
+	for values, want := range map[string]bool{"": false, "entra: {enabled: true}": true} {
+		names := typed[certmanager.Certificate](t, render(t, values), "Certificate")["credbroker"].Spec.DNSNames
+		if slices.Contains(names, "credbroker-system.svc") != want || !slices.Contains(names, "credbroker.credbroker-system.svc") {
+			t.Errorf("with %q, the broker's names are %q", values, names)
+		}
 	}
 }

@@ -74,16 +74,17 @@ func (e *environment) cloudValues() string {
 		e.Endpoints.EntraURL, e.Endpoints.ARMURL, armAudience)
 }
 
-// install installs the chart on the simulated clouds, until the test ends.
-func (e *environment) install(release, namespace string, values ...string) {
+// install installs the chart on the simulated clouds, until the test ends, and returns its notes.
+func (e *environment) install(release, namespace string, values ...string) string {
 	e.t.Helper()
 	args := []string{"install", release, chart, "--namespace=" + namespace}
 	for _, content := range append(values, e.cloudValues()) {
 		args = append(args, "--values="+tempFile(e.t, content))
 	}
-	e.helm(args...)
+	notes := e.helm(args...)
 	e.t.Cleanup(func() { e.helm("uninstall", release, "--namespace="+namespace) })
 	testenv.Eventually(e.t, func() error { return certmanager.IssueMissing(e.t.Context(), e.Client) })
+	return notes
 }
 
 func (e *environment) secret(namespace, name string) map[string]string {

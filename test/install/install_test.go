@@ -16,6 +16,7 @@ import (
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
+	"github.com/credbroker/credbroker/test/internal/manual"
 )
 
 func TestTheChartAppliesWithNoPodSecurityWarning(t *testing.T) {
@@ -35,19 +36,23 @@ func TestTheChartAppliesWithNoPodSecurityWarning(t *testing.T) {
 	testenv.NoError(t, testenv.Mentions(fmt.Sprint(e.kubectlApply(manifests(lax), "--dry-run=server")), "PodSecurity"))
 }
 
-func TestTheBrokerAcceptsEveryFlagThatTheChartCanRender(t *testing.T) {
+func TestBothComponentsStartWithEveryFlagThatTheChartCanRender(t *testing.T) {
 	e := newEnvironment(t, kubetest.Shared(t))
 	e.createRestricted("options", "team-a", "2024", "aso-system", "capa-system")
 	endpoint, _ := startCollector(t)
-	e.install("options", "options", everyOption(t), "broker: {otlpEndpoint: '"+endpoint+"'}")
+	e.install("options", "options", everyOption(t), "broker: {otlpEndpoint: '"+endpoint+"'}",
+		"keyvault: {extraArgs: ['--enroll-address=credbroker-options.options.svc:8444']}")
 	e.apply("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: options, name: bundle}, data: {ca.crt: %q}}",
 		e.secret("options", "credbroker-options-tls")["ca.crt"])
 	expectNoRefusalByRBAC(t, e.schedule("options", "credbroker-options").start())
+	expectNoRefusalByRBAC(t, e.schedule("options", "credbroker-options-keyvault").start())
 
-	// A broker on a named cloud would leave loopback, so those flags are only parsed.
-	for _, d := range typed[appsv1.Deployment](t, render(t, "broker: {azure: {cloud: usgov}}"), "Deployment") {
-		run(t, nil, testenv.Binary(t), append(d.Spec.Template.Spec.Containers[0].Args, "--help")...)
-	}
+	// Without the simulators' endpoints, the chart names a cloud. Nobody asks this broker
+	// for a token, and its HTTP proxy, where nothing listens, keeps it on loopback.
+	e.helm("upgrade", "options", chart, "--namespace=options", "--values=testdata/every-option.yaml", "--set=httpProxy.url=http://"+testenv.FreeAddress(t))
+	named := e.schedule("options", "credbroker-options")
+	testenv.WantMentions(t, fmt.Sprint(named.container().Args), "--azure-cloud=usgov")
+	named.start()
 }
 
 func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
@@ -65,7 +70,7 @@ func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
 	packaged := t.TempDir()
 	e.helm("package", chart, "--version=1.0.0", "--destination="+packaged)
 
-	for _, source := range []string{chart, packaged + "/credbroker-1.0.0.tgz"} {
+	removeCRDs := func() {
 		e.Delete(t, string(crds))
 		testenv.Eventually(t, func() error {
 			if installed() > 0 {
@@ -73,15 +78,35 @@ func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
 			}
 			return nil
 		})
+	}
+	for _, source := range []string{chart, packaged + "/credbroker-1.0.0.tgz"} {
+		removeCRDs()
 		notes := e.helm("install", "credbroker", source, "--namespace=credbroker-system", "--create-namespace")
 		testenv.NoError(t, testenv.Mentions(notes, "credbroker-headless.credbroker-system.svc:8443"))
 		testenv.NoError(t, e.Client.Get(t.Context(), kube.ObjectKey{Name: "credbroker-keyvault"}, &v1alpha1.CallerGrant{}))
-		e.helm("upgrade", "credbroker", source, "--namespace=credbroker-system")
+		notes = e.helm("upgrade", "credbroker", source, "--namespace=credbroker-system", "--set=broker.aws.identities=capa,awsIdentityCRDs.enabled=false")
+		testenv.WantMentions(t, notes, "kubectl delete crd awsclustercontrolleridentities.credbroker.dev")
 		e.helm("uninstall", "credbroker", "--namespace=credbroker-system")
 		if got := installed(); got != all {
 			t.Errorf("%s left %d of %d CRDs", source, got, all)
 		}
 	}
+
+	t.Run("but leaves the names of CAPA's kinds to CAPA", func(t *testing.T) {
+		removeCRDs()
+		e := newEnvironment(t, e.Cluster)
+		e.InstallCRDs(t, kubetest.CAPA)
+		e.install("credbroker", "credbroker-system", "{broker: {shutdownDelaySeconds: 0, aws: {identities: capa}}, awsIdentityCRDs: {enabled: false}}")
+		term := newTerminal(t, "KUBECONFIG="+e.kubeconfig)
+		term.run(manual.Block(t, "how-to/install.md", "templateCRDs=true"))
+		e.apply(`{apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSClusterRoleIdentity, metadata: {name: capas},
+  spec: {roleARN: "arn:aws:iam::111111111111:role/capas"}}`)
+		term.run("kubectl get awsclusterroleidentity --output name", "infrastructure.cluster.x-k8s.io/capas")
+		if got := installed(); got != all-3 {
+			t.Errorf("%d of %d CRDs are installed, want all but three", got, all)
+		}
+		expectNoRefusalByRBAC(t, e.schedule("credbroker-system", "credbroker").start())
+	})
 }
 
 func TestTheChartsRightsAreEnoughForTheWholeCluster(t *testing.T) {
@@ -166,6 +191,5 @@ func TestAnUpgradeSkipsADeletedNamespaceAndRefusesAMisspeltOne(t *testing.T) {
 	testenv.WantMentions(t, e.helm(upgrade...), "were deleted, and got no Roles: shrinking-deleted\n")
 	testenv.NoError(t, e.Client.Get(t.Context(), kube.ObjectKey{Namespace: "shrinking-kept", Name: "credbroker-shrinking"}, &rbacv1.Role{}))
 
-	_, stderr, _ := testenv.Run(t, helmEnv(t, e.kubeconfig), testenv.Program(t, "helm"), append(upgrade, "--set=watchNamespaces={shrinking-kpet}")...)
-	testenv.WantMentions(t, stderr, `"shrinking-kpet" not found`)
+	testenv.WantMentions(t, tryHelm(t, e.kubeconfig, append(upgrade, "--set=watchNamespaces={shrinking-kpet}")...), `"shrinking-kpet" not found`)
 }

@@ -169,16 +169,18 @@ func TestTheChartGrantsExactlyTheseRights(t *testing.T) {
 
 func TestAnOptionAddsOnlyTheRightThatItNeeds(t *testing.T) {
 	usual := rights(t, render(t, ""))[broker]
+	const reviews = "cluster serviceaccounts get; cluster tokenreviews.authentication.k8s.io create"
 	for values, want := range map[string]string{
 		`broker: {federationServiceAccounts: ["*"]}`:                                   "cluster serviceaccounts/token create",
-		"enrollment: {enabled: true}":                                                  "cluster tokenreviews.authentication.k8s.io create",
+		"enrollment: {enabled: true}":                                                  reviews,
+		"entra: {enabled: true}":                                                       reviews,
 		"broker: {writeEvents: true}":                                                  "cluster events create",
-		"sts: {enabled: true}":                                                         "cluster tokenreviews.authentication.k8s.io create",
+		"sts: {enabled: true}":                                                         reviews,
 		"broker: {aws: {createControllerIdentity: true}}":                              "cluster awsclustercontrolleridentities.credbroker.dev create",
 		"broker: {azure: {extraOwnerKinds: [{kind: A, group: g.test, resource: as}]}}": "cluster as.g.test read",
 	} {
 		added := slices.DeleteFunc(rights(t, render(t, values))[broker], func(right string) bool { return slices.Contains(usual, right) })
-		if !slices.Equal(added, []string{want}) {
+		if strings.Join(added, "; ") != want {
 			t.Errorf("%s adds %q, want %q", values, added, want)
 		}
 	}

@@ -62,7 +62,7 @@ func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
 		testenv.NoError(t, testenv.Mentions(sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file))))
 	}
 
-	rendered := manifests(run(t, helmEnv(t, os.DevNull), helm, "template", "credbroker", filepath.Join(dist, "credbroker-1.2.3.tgz")))
+	rendered := manifests(run(t, helmEnv(t, os.DevNull), helm, "template", "credbroker", "--include-crds", filepath.Join(dist, "credbroker-1.2.3.tgz")))
 	expectCRDs(t, rendered)
 	if runtime.GOOS == "linux" {
 		image := typed[appsv1.Deployment](t, rendered, "Deployment")["credbroker"].Spec.Template.Spec.Containers[0].Image

@@ -31,6 +31,26 @@ enroll: 8444
 {{- if (.Values.sts).enabled }}
 sts: 8445
 {{- end }}
+{{- if (.Values.entra).enabled }}
+entra: 8446
+{{- end }}
+{{- end }}
+
+{{/* Not empty if some port takes ServiceAccount tokens, as all but grpc do. */}}
+{{- define "credbroker.reviewsTokens" -}}
+{{ if omit (include "credbroker.ports" . | fromYaml) "grpc" }}true{{ end }}
+{{- end }}
+
+{{/* The flags of the broker that is installed, as a JSON map from --name to value. */}}
+{{- define "credbroker.installedFlags" -}}
+{{- $flags := dict }}
+{{- range lookup "apps/v1" "Deployment" .Release.Namespace (include "credbroker.name" .) | dig "spec" "template" "spec" "containers" list }}
+{{- range .args }}
+{{- $flag := splitn "=" 2 . }}
+{{- $_ := set $flags $flag._0 $flag._1 }}
+{{- end }}
+{{- end }}
+{{- toJson $flags }}
 {{- end }}
 
 {{- define "credbroker.enrollmentAudience" -}}

@@ -80,6 +80,24 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end }}
 
+{{/*
+The variables for an HTTP proxy, from the root. The clouds speak HTTPS, so there is no HTTP_PROXY,
+which would also catch the node's metadata service. Go never uses a proxy for loopback.
+*/}}
+{{- define "credbroker.proxyEnv" -}}
+{{- $proxy := .Values.httpProxy | default dict }}
+{{- if or $proxy.url $proxy.secret }}
+- name: HTTPS_PROXY
+  {{- with $proxy.secret }}
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
+  {{- else }}
+  value: {{ quote $proxy.url }}
+  {{- end }}
+- name: NO_PROXY
+  value: {{ concat (list "$(KUBERNETES_SERVICE_HOST)" ".svc" (print "." .Values.clusterDomain)) ($proxy.noProxy | default list) | join "," | quote }}
+{{- end }}
+{{- end }}
+
 {{- define "credbroker.tlsVolume" -}}
 {{- $ := first . }}
 {{- $enrolls := and (eq (last .) "keyvault") $.Values.keyvault.enroll }}

@@ -6,14 +6,19 @@
   verbs: [get, list, watch]
 {{- if $broker.writeStatus }}
 - {apiGroups: [credbroker.dev], resources: [callergrants/status, azuresharedidentities/status], verbs: [patch]}
-{{- if ne $broker.aws.identities "capa" }}
 - apiGroups: [credbroker.dev]
   resources: [awsclustercontrolleridentities/status, awsclusterroleidentities/status, awsclusterstaticidentities/status]
   verbs: [patch]
+{{- /* With CAPA's identities, the status of ours says that they are ignored. */}}
+{{- if eq $broker.aws.identities "capa" }}
+- apiGroups: [credbroker.dev]
+  resources: [awsclustercontrolleridentities, awsclusterroleidentities, awsclusterstaticidentities]
+  verbs: [get, list]
 {{- end }}
 {{- end }}
-{{- if or (.Values.enrollment).enabled (.Values.sts).enabled }}
+{{- if include "credbroker.reviewsTokens" . }}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 {{- end }}
 {{- if $broker.aws.createControllerIdentity }}
 - {apiGroups: [credbroker.dev], resources: [awsclustercontrolleridentities], verbs: [create]}

@@ -43,7 +43,7 @@ spec:
         - --max-staleness={{ $broker.maxStaleness }}
         - --log-level={{ $broker.logLevel }}
         - --federation-service-accounts={{ join "," $broker.federationServiceAccounts }}
-        {{- if or $ports.enroll $ports.sts }}
+        {{- if include "credbroker.reviewsTokens" . }}
         - --trust-domain={{ .Values.tls.trustDomain }}
         {{- end }}
         {{- with $ports.enroll }}
@@ -53,9 +53,9 @@ spec:
         - {{ print "--enroll-audience=" (include "credbroker.enrollmentAudience" $) | quote }}
         - --enroll-duration={{ $.Values.enrollment.duration | default "1h" }}
         {{- end }}
-        {{- with $ports.sts }}
-        - --sts-listen=:{{ . }}
-        - {{ print "--sts-audience=" ($.Values.sts.audience | default "credbroker-sts") | quote }}
+        {{- range $endpoint, $port := pick $ports "sts" "entra" }}
+        - --{{ $endpoint }}-listen=:{{ $port }}
+        - {{ print "--" $endpoint "-audience=" ((get $.Values $endpoint).audience | default (print "credbroker-" $endpoint)) | quote }}
         {{- end }}
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
@@ -116,7 +116,7 @@ spec:
         {{- $_ := set $audiences "azure" (include "credbroker.azureFederationAudience" $broker.azure) }}
         - {name: AZURE_FEDERATED_TOKEN_FILE, value: /etc/credbroker/identity/azure}
         {{- end }}
-        {{- range $broker.env }}
+        {{- range concat (include "credbroker.proxyEnv" . | fromYamlArray) $broker.env }}
         - {{ toJson . }}
         {{- end }}
         volumeMounts:

@@ -49,6 +49,10 @@ spec:
 {{- range list $name (print $name "-headless") }}
 {{- $hosts = concat $hosts (list . (print . "." $namespace) (print . "." $namespace ".svc") (print . "." $namespace ".svc." $.Values.clusterDomain)) }}
 {{- end }}
+{{- /* With AZURE_REGIONAL_AUTHORITY_NAME, an Azure SDK is given the Service's name without its first label. */}}
+{{- if (.Values.entra).enabled }}
+{{- $hosts = append $hosts (print $namespace ".svc") }}
+{{- end }}
 {{- $certificates := dict $name (dict "dnsNames" $hosts) }}
 {{- if and .Values.keyvault.enabled (not .Values.keyvault.enroll) }}
 {{- $_ := set $certificates (print $name "-keyvault") (dict "uris" (list (include "credbroker.keyvaultCaller" .))) }}

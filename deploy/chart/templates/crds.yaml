@@ -1,14 +1,14 @@
 {{- /*
-`helm install` first applies crds/, a link to deploy/crds. `helm template` leaves that
-folder out, so this prints it, but only if lookup finds no cluster. If the CRDs were part
-of a release, uninstalling it would delete them and every object of their kinds.
+`helm install` first applies crds/, a link to deploy/crds. With templateCRDs, this prints the same files, but only if
+lookup finds no cluster. If the CRDs were part of a release, uninstalling it would delete them and every object of their kinds.
 */}}
-{{- $crds := .Files.Glob "crds/*.yaml" }}
-{{- if not $crds }}
+{{- if not (.Files.Glob "crds/*.yaml") }}
 {{- fail "the chart has no CRDs: crds must be a symbolic link to ../crds, as it is in the repository" }}
 {{- end }}
 {{- if and .Values.templateCRDs (not (lookup "v1" "Namespace" "" "kube-system")) }}
-{{- range $path, $_ := $crds }}
-{{ $.Files.Get $path }}
+{{- range append (values .Subcharts) . }}
+{{- range .Files.Glob "crds/*.yaml" }}
+{{ toString . }}
+{{- end }}
 {{- end }}
 {{- end }}

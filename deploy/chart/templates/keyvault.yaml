@@ -45,7 +45,7 @@ spec:
         {{- range $keyvault.extraArgs }}
         - {{ quote . }}
         {{- end }}
-        {{- with $keyvault.env }}
+        {{- with concat (include "credbroker.proxyEnv" . | fromYamlArray) $keyvault.env }}
         env: {{ toJson . }}
         {{- end }}
         volumeMounts:

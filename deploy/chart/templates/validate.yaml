@@ -39,3 +39,12 @@
 {{- if and (hasPrefix "arn:aws-" $broker.identity.awsRoleARN) (not $broker.aws.region) }}
 {{- fail "broker.aws.region is required, because broker.identity.awsRoleARN is outside the partition of the default, us-east-1" }}
 {{- end }}
+
+{{- /* The schema's message would print the password. */}}
+{{- $proxy := .Values.httpProxy | default dict }}
+{{- if and $proxy.url (not (regexMatch `^https?://[^\s/@]+/?$` $proxy.url)) }}
+{{- fail "httpProxy.url must be like http://HOST:PORT. A URL with a password belongs in a Secret: set httpProxy.secret" }}
+{{- end }}
+{{- if and $proxy.url $proxy.secret }}
+{{- fail "httpProxy.url cannot be combined with httpProxy.secret" }}
+{{- end }}

@@ -1,0 +1,1 @@
+../../../../crds/credbroker.dev_awsclustercontrolleridentities.yaml
