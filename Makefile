@@ -5,6 +5,10 @@ export PATH := $(TOOLS_DIR)/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 # A shared cache replays findings by another checkout's paths, and fails once that is gone.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+# Each set of build flags compiles every dependency again, which takes minutes.
+# So all but the race detector use the release's.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 SHELL := bash
 
 OLD_PYTHON_DIR := $(dir $(TOOLS_DIR))python-$(firstword $(shell cksum < client/python/oldest-packages.txt))
@@ -25,16 +29,21 @@ help: ## List these targets
 
 # -short skips each test that needs an outside program. Without the race detector,
 # virtual time can run on several threads, and -cpu makes sure that it does.
-test-unit: ## Run the tests that need only Go
-	$(GO_TEST) -short -cpu 4 $$(go list ./... | grep -v '/test/')
+# None of these runs the binary, so Go's cache knows which packages a change concerns.
+test-unit: ## Run the tests that need only Go, for the packages that changed
+	go test -vet=off -short -cpu 4 $$(go list ./... | grep -v '/test/')
 
 test: test-go test-python ## Run every test, with the race detector
 
-# Two packages at a time: several start an API server of their own. test/hostile uses every core,
-# so it runs alone. It tests the binary, so the race detector would only slow its attacks.
+# The race detector would only slow the tests of what runs in another process. The others build the binary
+# too, so -exec gives them CGO_ENABLED=0 again. Three packages run at a time, since many wait for an API server.
+# test/hostile uses every core, so it runs alone.
+NO_RACE := compat daemon e2e install
 test-go: tools examples/node/node_modules
 	export TEST_SKIP_LOG=$$(mktemp); trap 'cat "$$TEST_SKIP_LOG"; rm "$$TEST_SKIP_LOG"' EXIT; \
-	$(GO_TEST) -race -p 2 -timeout 30m $$(go list ./... | grep -v /test/hostile) && $(GO_TEST) -timeout 30m ./test/hostile
+	CGO_ENABLED=1 $(GO_TEST) -race -exec 'env CGO_ENABLED=0' -p 3 -timeout 30m $$(go list ./... | grep -v $(patsubst %,-e /test/%,$(NO_RACE) hostile)) && \
+	$(GO_TEST) -p 3 -timeout 30m $(addprefix ./test/,$(NO_RACE)) && \
+	$(GO_TEST) -timeout 30m ./test/hostile
 
 test-python: tools $(OLD_PYTHON_DIR)
 	@if python3 -c 'import boto3, grpc_status, pytest, azure.core' 2>/dev/null; then cd client/python && python3 -m pytest -q; \

@@ -20,6 +20,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          fetch-depth: 0 # The upgrade test builds the last release.
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
@@ -30,3 +31,7 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+      # This runner has cgroup v2, so .ci/run cannot start its own node.
+      - run: |
+          kind create cluster --kubeconfig "$RUNNER_TEMP/kind"
+          make test-e2e E2E_KUBECONFIG="$RUNNER_TEMP/kind" E2E_LOAD_IMAGE='kind load image-archive'

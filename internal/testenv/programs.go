@@ -66,15 +66,16 @@ func Binary(t testing.TB) string {
 }
 
 // Test packages share one binary: go build leaves a current one alone, and
-// replaces an old one without disturbing those who run it.
+// replaces an old one without disturbing those who run it. Debug
+// information would only slow the link.
 var build = sync.OnceValues(func() (string, error) {
-	path := Path("bin", "credbroker")
+	path := Path("bin", "test", "credbroker")
 	unlock, err := lockDir(filepath.Dir(path))
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/credbroker")
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "./cmd/credbroker")
 	cmd.Dir = Path()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building credbroker: %w\n%s", err, out)

@@ -77,7 +77,7 @@ func TestFailedHandshakesAreLoggedAtALimitedRate(t *testing.T) {
 	broker.Signal(syscall.SIGTERM)
 	broker.Wait(t)
 	log := broker.Stderr.String()
-	if lines := strings.Count(log, "handshake failed"); lines == 0 || lines == handshakes {
+	if lines := strings.Count(log, "handshake failed"); lines == 0 || lines > handshakes/4 {
 		t.Errorf("%d of %d handshakes were logged", lines, handshakes)
 	}
 	testenv.WantMentions(t, log, "log lines dropped", "shutting down")

@@ -35,7 +35,9 @@ func TestTheCommandsInTheREADMEPrintWhatItShows(t *testing.T) {
 		for _, step := range strings.Split(block, "$ ")[1:] {
 			command, shown, _ := strings.Cut(step, "\n")
 			p := d.run(command)
-			p.Wait(t)
+			if code := p.Wait(t); code != 0 && strings.TrimSpace(shown) == "" {
+				t.Errorf("%s ended with code %d", command, code)
+			}
 			testenv.WantMentions(t, p.Stdout.String(), strings.Split(shown, "...\n")...)
 		}
 	}

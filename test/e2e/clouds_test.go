@@ -175,6 +175,8 @@ func isReady(vault *v1alpha1.KeyVault) bool {
 type vaultState struct {
 	Live, SoftDeleted bool
 	Reads, Writes     int
+	Tags              map[string]string
+	Properties        map[string]any
 }
 
 func (e *environment) vaultInAzure(n tenant) (state vaultState) {

@@ -17,7 +17,9 @@ func testInstallGuide(e *environment) {
 	e.paste(createNamespace)
 	e.paste(installWithCertManager)
 	e.paste(enableSTS)
-	e.shell("helm upgrade credbroker deploy/chart --namespace credbroker-system --reset-then-reuse-values --set keyvault.enroll=true")
+	// Nothing listens at this HTTP proxy, and all that the release calls here is in the cluster.
+	e.shell(`helm upgrade credbroker deploy/chart --namespace credbroker-system --reset-then-reuse-values \
+  --set keyvault.enroll=true,httpProxy.url=http://127.0.0.1:9`)
 	teamA, teamB := e.addTenant("team-a"), e.addTenant("team-b")
 	e.paste(trustBroker, "NAMESPACE=team-a")
 	e.paste(trustBroker, "NAMESPACE=team-b")
@@ -57,8 +59,13 @@ kubectl auth can-i create callergrants --as someone --as-group platform`)
 		e.t.Errorf("the vault is %+v, want it soft-deleted", state)
 	}
 
-	e.step("uninstall")
+	e.step("uninstall, which leaves a vault in Azure")
+	e.addVault(teamA)
+	e.paste(removeVaultObjects)
 	e.paste(uninstallRelease)
+	if state := e.vaultInAzure(teamA); !state.Live {
+		e.t.Errorf("the vault is %+v, want it live", state)
+	}
 	left := e.shell("kubectl --namespace credbroker-system get secrets,leases,configmaps --output name")
 	testenv.WantMentions(e.t, left, "secret/credbroker-ca", "secret/credbroker-enrollment-ca", "/credbroker-status", "/credbroker-keyvault")
 	e.paste(removeNamespace)

@@ -28,7 +28,10 @@ import (
 	"github.com/credbroker/credbroker/test/internal/certmanager"
 )
 
-var built = flag.String("built", "", "the folder in which run.sh has built the images")
+var (
+	built    = flag.String("built", "", "the folder in which run.sh has built the images")
+	released = flag.String("released", "", "the folder in which it has built the last release")
+)
 
 func TestOnACluster(t *testing.T) {
 	if *built == "" {
@@ -39,8 +42,8 @@ func TestOnACluster(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(s.newEnvironment(t)) })
 	}
 
-	// This one runs first and alone, because it starts from the first release's CRDs.
-	run("UpgradeFromTheFirstRelease", testUpgradeFromTheFirstRelease)
+	// This one runs first and alone, because it starts from the last release's CRDs.
+	run("UpgradeFromTheLastRelease", testUpgradeFromTheLastRelease)
 
 	s.InstallCRDs(t, testenv.Path("deploy", "crds"))
 	e := s.newEnvironment(t)
@@ -79,8 +82,8 @@ func startSuite(t *testing.T) *suite {
 	}
 	t.Cleanup(func() { e.shell("for crd in $(" + crds + `); do kubectl delete "$crd" --ignore-not-found; done`) })
 
-	for _, pattern := range []string{"*.image.tar", "*/*.image.tar"} {
-		for _, archive := range testenv.Must(filepath.Glob(filepath.Join(*built, pattern))) {
+	for _, dir := range []string{*built, *released} {
+		for _, archive := range testenv.Must(filepath.Glob(filepath.Join(dir, "*.image.tar"))) {
 			e.shell(os.Getenv("E2E_LOAD_IMAGE")+` "$ARCHIVE"`, "ARCHIVE="+archive)
 		}
 	}

@@ -30,9 +30,10 @@ var (
 	watchNamespaces        = command(installPage, "watchNamespaces=")
 	bindRoles              = command(installPage, "create rolebinding")
 	upgradeRelease         = command(installPage, "helm show crds")
+	removeVaultObjects     = command(installPage, "kubectl delete crd")
 	uninstallRelease       = command(installPage, "helm uninstall")
 	removeNamespace        = command(installPage, "kubectl delete namespace")
-	removeCRDs             = command(installPage, "kubectl delete --filename")
+	removeCRDs             = command(installPage, "--filename deploy/crds")
 
 	issueCertificate = command(certificatesPage, "kind: Certificate")
 	copyCertificate  = command(certificatesPage, "jq ")
@@ -82,7 +83,8 @@ func (e *environment) paste(b block, env ...string) string {
 
 // This test needs no cluster, so make test already shows an edit of the manual that the suite does not follow.
 func TestTheSuiteHasEveryCommandOfTheInstallGuideAndTheTutorial(t *testing.T) {
-	covered := []string{manual.Block(t, installPage, "make dist")} // run.sh runs it.
+	// run.sh runs the first, and test/install the second.
+	covered := []string{manual.Block(t, installPage, "make dist"), manual.Block(t, installPage, "templateCRDs=true")}
 	for _, b := range commands {
 		covered = append(covered, manual.Block(t, b.page, b.part))
 	}

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 out=$PWD/bin/e2e
 arch=$(go env GOHOSTARCH)
 host=$(go env GOHOSTOS)/$arch
-first_release=cb54568
+last_release=1be815f0e13e8469bf96dc7af1684ad74679d62e
 
 if [ -z "${E2E_KUBECONFIG-}${E2E_LOAD_IMAGE-}" ]; then
   test/e2e/node/run.sh --check
@@ -20,13 +20,15 @@ ln -sf "credbroker_0.0.0-dev_${host/\//_}" "$out/credbroker"
 CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '-s -w' -o "$out/workload" ./test/e2e/workload
 go -C tools run ./image "$out/workload" workload:e2e "$out/workload.image.tar"
 
-# The first release is built once, by its own Makefile.
-if [ ! -e "$out/$first_release/SHA256SUMS" ] && git cat-file -e "$first_release^{commit}" 2>/dev/null; then
+# The upgrade starts from the last release, which its own Makefile builds once. A shallow clone must fetch it first.
+released=$out/$last_release
+if [ ! -e "$released/SHA256SUMS" ]; then
+  git cat-file -e "$last_release^{commit}" 2>/dev/null || git fetch --depth=1 origin "$last_release"
   source=$(mktemp -d)
   trap 'rm -rf "$source"' EXIT
-  git archive "$first_release" | tar -x -C "$source"
-  make --silent -C "$source" --assume-old=tools dist VERSION="v0.0.0-$first_release" DIST="$out/$first_release" PLATFORMS="linux/$arch"
+  git archive "$last_release" | tar -x -C "$source"
+  make --silent -C "$source" dist VERSION=v0.0.0-released DIST="$released" PLATFORMS="linux/$arch"
 fi
 
 # As in make dist, so that the two share compiled packages.
-CGO_ENABLED=0 go test -trimpath -vet=off -count=1 -v -timeout 60m ./test/e2e "$@" -args -built="$out"
+CGO_ENABLED=0 go test -trimpath -vet=off -count=1 -v -timeout 60m ./test/e2e "$@" -args -built="$out" -released="$released"

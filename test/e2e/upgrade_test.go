@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/google/go-cmp/cmp"
@@ -10,15 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// firstRelease is the commit that run.sh builds, if the checkout has it.
-const firstRelease = "cb54568"
+const ownerTag = "credbroker.dev-owner"
 
-func testUpgradeFromTheFirstRelease(e *environment) {
+func testUpgradeFromTheLastRelease(e *environment) {
 	t := e.t
-	chart := filepath.Join(*built, firstRelease, "credbroker-0.0.0-"+firstRelease+".tgz")
-	if _, err := os.Stat(chart); err != nil {
-		t.Skipf("this checkout lacks the commit %s: git fetch --unshallow", firstRelease)
-	}
+	chart := filepath.Join(*released, "credbroker-0.0.0-released.tgz")
 	e.reserve(system, "team-a")
 	e.restrict(system)
 	e.shell(`helm install credbroker "$CHART" --namespace credbroker-system --set keyvault.syncPeriod=2s \
@@ -50,8 +45,13 @@ func testUpgradeFromTheFirstRelease(e *environment) {
 		}
 		return nil
 	})
-	if writes := e.vaultInAzure(n).Writes - vaultBefore.Writes; writes > 0 {
-		t.Errorf("the upgrade wrote to the vault %d times", writes)
+	vault := e.vaultInAzure(n)
+	if writes := vault.Writes - vaultBefore.Writes; writes != 1 || vault.Tags[ownerTag] == vaultBefore.Tags[ownerTag] {
+		t.Errorf("the upgrade wrote to the vault %d times, want once, for the cluster's name in %v", writes, vault.Tags)
+	}
+	vaultBefore.Tags[ownerTag] = vault.Tags[ownerTag]
+	if diff := cmp.Diff(vaultBefore.Tags, vault.Tags) + cmp.Diff(vaultBefore.Properties, vault.Properties); diff != "" {
+		t.Errorf("the upgrade changed the vault (-before +after):\n%s", diff)
 	}
 	if diff := cmp.Diff(objectsBefore, e.shell(storedObjects)); diff != "" {
 		t.Errorf("the stored objects changed (-before +after):\n%s", diff)

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
@@ -63,9 +64,12 @@ func (e *environment) slowdown(b *testing.B, p *probe, pause time.Duration, atta
 	for range rounds {
 		time.Sleep(pause)
 		calm := p.p99(b)
-		_, stop := e.launch(attacks)
+		launched, stop := e.launch(attacks)
 		attacked := p.p99(b)
 		stop()
+		if !slices.ContainsFunc(launched, func(a *attack) bool { return a.reached.Load() > 0 }) {
+			b.Fatal("no attack reached the broker")
+		}
 		b.Logf("p99 of %.0f µs when calm, and %.0f under attack", calm, attacked)
 		ratios = append(ratios, attacked/calm)
 	}
@@ -77,10 +81,11 @@ func (e *environment) slowdown(b *testing.B, p *probe, pause time.Duration, atta
 func (e *environment) fromStrangers(ctx context.Context) []*attack {
 	ungranted := testenv.Must(e.PodToken(ctx, hostile, "stranger", strings.ToLower(rand.Text()), brokertest.EnrollAudience))
 	forged := e.podToken + "AA" // It names a ServiceAccount that has a grant.
-	return []*attack{{name: "strangers", workers: 64, steps: 100_000, step: func(ctx context.Context, n int) {
+	return []*attack{{name: "strangers", workers: 64, steps: 100_000, step: func(ctx context.Context, n int) error {
 		conn := e.DialAnonymously(fmt.Sprint("127.0.1.", 1+n%4), e.enrollAddress)
 		defer conn.Close()
-		_, _ = brokertest.Enroll(ctx, conn, []string{ungranted, forged}[n/4%2])
+		_, err := brokertest.Enroll(ctx, conn, []string{ungranted, forged}[n/4%2])
+		return answered(err, brokerv1.ReasonUnauthenticated, brokerv1.ReasonCallerNotGranted)
 	}}}
 }
 

@@ -32,6 +32,9 @@ func TestAHostileTenantHurtsNobodyElse(t *testing.T) {
 			t.Fatal("the attacks are making no progress")
 		}
 		time.Sleep(time.Second)
+		for _, a := range attacks {
+			testenv.NoError(t, a.checkProgress())
+		}
 		last = !slices.ContainsFunc(attacks, func(a *attack) bool { return !a.hasHadEnough() })
 		e.rotateAndRevoke(fmt.Sprint("app-", round))
 		_, err := e.controller.GetToken(t.Context(), usual)
@@ -39,7 +42,10 @@ func TestAHostileTenantHurtsNobodyElse(t *testing.T) {
 		testenv.NoError(t, brokertest.CheckPage(e.broker.Ops, "/readyz", http.StatusOK))
 	}
 	for _, a := range attacks {
-		t.Logf("%6d %s", a.taken.Load(), a.name)
+		t.Logf("%6d reached the broker, and %4d missed: %s", a.reached.Load(), a.missed.Load(), a.name)
+	}
+	if e.Cloud.Entra.Count(cloudsim.Any, fx.GUID("hung")) == 0 {
+		t.Error("no fetch reached the app that hangs")
 	}
 	if calls := e.Cloud.Entra.Count(cloudsim.Any, fx.GUID(victim)); calls != 1 {
 		t.Errorf("the victim's token was fetched %d times, so it was evicted", calls)

@@ -58,6 +58,8 @@ func serveClouds(host string) error {
 		return map[string]any{
 			"Live":        exists && !vault.Deleted(),
 			"SoftDeleted": exists && vault.Deleted(),
+			"Tags":        vault.Tags,
+			"Properties":  vault.Properties,
 			"Reads":       count(cloudsim.GetVault, name),
 			"Writes":      count(cloudsim.PutVault, name) + count(cloudsim.DeleteVault, name) + count(cloudsim.PurgeVault, name),
 		}, nil
