@@ -81,7 +81,7 @@ func (rs *resolution) planRole(o *object.Object, parent *plan.AWS) (*plan.Role, 
 	}
 	rs.check = "duration"
 	if role.DurationSeconds > plan.MaxChainedSeconds {
-		rs.warnOfObject(o, codeDurationCut, "spec.durationSeconds is cut to 3600, the most that STS allows when the source is a role")
+		rs.warnOfObject(o, object.CodeDurationCut, "spec.durationSeconds is cut to 3600, the most that STS allows when the source is a role")
 		role = new(*role)
 		role.DurationSeconds = plan.MaxChainedSeconds
 	}
@@ -100,7 +100,7 @@ func (rs *resolution) checkInherited(o *object.Object, role *plan.Role, parent *
 		}
 		rs.check = "inherited source identity"
 		if inherited := link.Role.SourceIdentity; inherited != "" && role.SourceIdentity != "" && role.SourceIdentity != inherited {
-			rs.warnOfObject(o, codeSTSWillRefuse, "spec.sourceIdentity differs from that of ", link.Source, ", and STS does not let a chain change it: remove it here")
+			rs.warnOfObject(o, object.CodeSTSWillRefuse, "spec.sourceIdentity differs from that of ", link.Source, ", and STS does not let a chain change it: remove it here")
 		}
 	}
 	return nil
@@ -116,7 +116,7 @@ func (rs *resolution) checkWebIdentity(o *object.Object) error {
 		}
 	}
 	if len(f.Audiences) > 1 {
-		rs.warnOfObject(o, codeSTSWillRefuse, "spec.audiences has several entries, and STS is reported to refuse a token with more than one audience: keep one")
+		rs.warnOfObject(o, object.CodeSTSWillRefuse, "spec.audiences has several entries, and STS is reported to refuse a token with more than one audience: keep one")
 	}
 	rs.check = "service account"
 	return rs.checkServiceAccount(o, "spec.serviceAccountName", f)

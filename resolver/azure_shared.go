@@ -77,7 +77,7 @@ func (rs *resolution) validateReference(secret *object.Object, c *object.AzureSe
 		return len(o.Problems) > 0 || o.AzureIdentity.Allowed.Has(secret.Key.Namespace, namespace)
 	}
 	if err == nil && !slices.ContainsFunc(identities, mayAdmit) {
-		rs.warnOfObject(secret, codeNotAdmitted, "names ", identities[0].Name, ", which does not admit its namespace: add it to spec.allowedNamespaces")
+		return refusal.New(brokerv1.ReasonNamespaceNotAllowed, secret.Name, "names %s, which does not admit its namespace: add it to spec.allowedNamespaces", identities[0].Name)
 	}
 	return err
 }

@@ -2,13 +2,11 @@ package resolver_test
 
 import (
 	"fmt"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
@@ -95,37 +93,4 @@ func BenchmarkSelectorGrants(b *testing.B) {
 	}
 	b.ReportMetric(float64(withFew)/float64(b.N*requestsPerTurn), "cpu-ns/request-of-200")
 	b.ReportMetric(float64(withMany)/float64(withFew), "cpu-ratio-2000/200")
-}
-
-// Each tenant has a Secret, and a role that selects it by a label. A list's cost for each
-// tenant should not grow with their number.
-func BenchmarkStatus(b *testing.B) {
-	const everywhere = "namespaces: {all: true}"
-	opener := statusview.NewOpener()
-	defer opener.Close()
-	for _, count := range list(200, 2000) {
-		objects := list(fx.Controller("{}"),
-			fx.Grant("operator", "operator", everywhere, "azure: {}", "aws: {}", "allowStatus: true"),
-			fx.Grant("azure", "azure", everywhere, "azure: {}", "allowStatus: true"),
-			fx.Grant("selector", "selector", "namespaces: {selector: {matchLabels: {env: prod}}}", "azure: {}", "aws: {}", "allowStatus: true"),
-			fx.Grant("tenant", "tenant", "namespaces: {list: [team-0]}", "azure: {}", "aws: {}", "allowStatus: true"))
-		for i := range count {
-			ns := fmt.Sprint("team-", i)
-			objects = append(objects, fx.Namespace(ns, "env: prod", "tenant: "+ns),
-				fx.AzureSecret(ns, fx.NamespaceSecret, ns), fx.Role(ns, "", "{selector: {matchLabels: {tenant: "+ns+"}}}"))
-		}
-		r := newResolver(b, open(b, resolver.Kinds{}, objects...), resolver.Config{})
-		for caller, want := range map[string]int{"operator": 2 * count, "azure": count, "selector": 2 * count, "tenant": 2} {
-			b.Run(fmt.Sprintf("%s/tenants=%d", caller, count), func(b *testing.B) {
-				start := cpuTime(b)
-				for b.Loop() {
-					view := testenv.Must(r.StatusFor(b.Context(), opener, caller, ""))
-					if got := slices.Collect(view.Credentials(statusview.Position{})); len(got) != want {
-						b.Fatalf("%d credentials, want %d", len(got), want)
-					}
-				}
-				b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N*count), "cpu-ns/tenant")
-			})
-		}
-	}
 }

@@ -21,6 +21,8 @@ type Kinds struct {
 	// AzureOwners are the kinds of the owners between a resource and its resource
 	// group. AzureResourceGroup and ASO's ResourceGroup are added if it has neither.
 	AzureOwners []schema.GroupKind
+	// KeepManifests keeps what a report needs and a request does not, including KeyVault objects.
+	KeepManifests bool
 }
 
 // DefaultMaxStaleness is how long a Reader that has lost its source keeps serving

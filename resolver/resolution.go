@@ -30,7 +30,7 @@ type resolution struct {
 	forOther bool   // the explanation is of another caller's request
 	check    string // the check being made
 	steps    []*brokerv1.Step
-	findings []Finding // from warnOfObject, for a Report
+	warnings *warningsOf // nil unless an object is being validated
 }
 
 func (rs *resolution) resolve(caller string, acceptExplainOnly bool) (*plan.Plan, error) {
@@ -117,7 +117,7 @@ func invalidField(o *object.Object, field, format string, args ...any) error {
 }
 
 // fieldErrors is the cause of a refusal that is due to an object's fields. It lets a
-// Report give each field its own file and line.
+// report give each field its own file and line.
 type fieldErrors struct {
 	object   *object.Object
 	problems object.Problems
@@ -140,11 +140,11 @@ func (rs *resolution) warn(name string, detail ...string) {
 	rs.addStep(brokerv1.Outcome_OUTCOME_WARNING, name, detail...)
 }
 
-// warnOfObject adds a warning that a Report shows too, under code.
+// warnOfObject adds a warning that a Verdict has too, under code.
 func (rs *resolution) warnOfObject(o *object.Object, code string, detail ...string) {
-	if rs.tracing {
-		rs.warn(o.Name, detail...)
-		rs.findings = append(rs.findings, finding(o, code, "", strings.Join(detail, "")))
+	rs.warn(o.Name, detail...)
+	if w := rs.warnings; w != nil && w.object == o {
+		w.list = append(w.list, object.Warning{Code: code, Message: strings.Join(detail, "")})
 	}
 }
 

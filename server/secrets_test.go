@@ -19,6 +19,7 @@ import (
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/plan"
+	"github.com/credbroker/credbroker/resolver/report"
 )
 
 // panicky panics with a secret: in a handler when asked for an issuer, and in a
@@ -92,7 +93,7 @@ func TestNoSecretReachesAnyOutput(t *testing.T) {
 
 		outputs := map[string]string{
 			"replies": replies.String(), "status": statuses.String(), "the log": e.log.String(), "the audit log": e.audit.String(), "metrics": fmt.Sprint(testenv.Must(e.metrics.Gather())),
-			"traces": fmt.Sprint(tracetest.SpanStubsFromReadOnlySpans(spans.Ended())), "the report": fmt.Sprint(testenv.Must(testenv.Must(resolver.New(e.reader, e.config)).Report(t.Context()))),
+			"traces": fmt.Sprint(tracetest.SpanStubsFromReadOnlySpans(spans.Ended())), "the report": fmt.Sprint(testenv.Must(report.New(t.Context(), testenv.Must(resolver.New(e.reader, e.config))))),
 		}
 		for name, output := range outputs {
 			if len(output) < 500 {

@@ -18,7 +18,6 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server/internal/audit"
 )
@@ -36,7 +35,6 @@ type Server struct {
 	metrics          *metrics
 	uses             uses
 	status           *statusService
-	opener           *statusview.Opener
 
 	instance      string // starts each request ID
 	requests      atomic.Uint64
@@ -56,10 +54,10 @@ func New(r *resolver.Resolver, auditSink io.Writer, options Options) (*Server, e
 
 	s := &Server{
 		options: options, log: options.Logger, resolver: r, enrolledResolver: r.ForEnrolled(),
-		metrics: newMetrics(), opener: statusview.NewOpener(),
+		metrics:  newMetrics(),
 		instance: strings.ToLower(rand.Text()[:10]) + "-",
 	}
-	s.uses = newUses(r, s.opener)
+	s.uses = newUses(r)
 	s.limits = newLimits(options.Limits, s.metrics)
 	s.status = newStatusService(s)
 	var err error
@@ -78,7 +76,6 @@ func New(r *resolver.Resolver, auditSink io.Writer, options Options) (*Server, e
 
 // Close ends the background work and the audit log. Call it once serving has ended.
 func (s *Server) Close() {
-	s.opener.Close()
 	s.tokens.close()
 	s.audit.Close()
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/credbroker/credbroker/internal/credstatus"
 	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/internal/statusview"
+	"github.com/credbroker/credbroker/resolver/inventory"
 	"github.com/credbroker/credbroker/server/internal/usage"
 )
 
@@ -68,7 +68,7 @@ func (s *statusService) listPage(ctx context.Context, c *caller, req *brokerv1.L
 	if err != nil {
 		return nil, err
 	}
-	view, err := c.resolver.StatusFor(ctx, s.server.opener, c.name, req.GetNamespace())
+	view, err := inventory.For(ctx, c.resolver, c.name, req.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (s *statusService) listPage(ctx context.Context, c *caller, req *brokerv1.L
 
 // parsePage returns the page's size, and the position of the previous page's last credential. A
 // page token is only a position, so a forged token reveals nothing.
-func parsePage(req *brokerv1.ListCredentialsRequest) (size int, cursor statusview.Position, err error) {
+func parsePage(req *brokerv1.ListCredentialsRequest) (size int, cursor inventory.Position, err error) {
 	var isToken bool
 	cursor.Namespace, cursor.Source, isToken = strings.Cut(req.GetPageToken(), "/")
 	switch size = int(req.GetPageSize()); {
@@ -131,12 +131,12 @@ func allowStatusCall(rate *limit.Rate[string], c *caller, what string) error {
 // caller that may see everything. Each is worked out as the sequence reaches it. The error
 // is NOT_SYNCED.
 func (s *Server) Credentials(ctx context.Context) (iter.Seq[*brokerv1.CredentialStatus], error) {
-	view, err := s.resolver.StatusOfAll(ctx, s.opener)
+	view, err := inventory.Of(ctx, s.resolver)
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(*brokerv1.CredentialStatus) bool) {
-		for _, status := range s.statuses(view, statusview.Position{}) {
+		for _, status := range s.statuses(view, inventory.Position{}) {
 			if !yield(status) {
 				return
 			}
@@ -151,7 +151,7 @@ type namespaceUse struct {
 }
 
 // statuses yields the view's credentials after cursor, each with the uses that the view shows.
-func (s *Server) statuses(view statusview.View, cursor statusview.Position) iter.Seq2[statusview.Credential, *brokerv1.CredentialStatus] {
+func (s *Server) statuses(view *inventory.Inventory, cursor inventory.Position) iter.Seq2[inventory.Credential, *brokerv1.CredentialStatus] {
 	usesByCredential := sync.OnceValue(func() map[string][]namespaceUse {
 		all := map[string][]namespaceUse{}
 		for namespace := range view.Namespaces() {
@@ -161,7 +161,7 @@ func (s *Server) statuses(view statusview.View, cursor statusview.Position) iter
 		}
 		return all
 	})
-	return func(yield func(statusview.Credential, *brokerv1.CredentialStatus) bool) {
+	return func(yield func(inventory.Credential, *brokerv1.CredentialStatus) bool) {
 		for c := range view.Credentials(cursor) {
 			var uses []namespaceUse
 			if c.Namespace == "" {
@@ -176,11 +176,11 @@ func (s *Server) statuses(view statusview.View, cursor statusview.Position) iter
 	}
 }
 
-func credentialStatus(c statusview.Credential, uses []namespaceUse) *brokerv1.CredentialStatus {
+func credentialStatus(c inventory.Credential, uses []namespaceUse) *brokerv1.CredentialStatus {
 	now := time.Now()
-	status := &brokerv1.CredentialStatus{Source: c.Source, Method: c.Method, CertificateExpiresAt: timestampOrNil(c.CertificateExpiresAt)}
-	if c.Reason != "" {
-		status.ConfigError = &brokerv1.Refusal{Reason: string(c.Reason), Message: c.Message}
+	status := &brokerv1.CredentialStatus{Source: c.Source, Method: c.Method, CertificateExpiresAt: timestampOrNil(c.ExpiresAt)}
+	if c.Refusal != nil {
+		status.ConfigError = &brokerv1.Refusal{Reason: string(c.Refusal.Reason), Message: c.Refusal.Message}
 	}
 	for _, use := range uses {
 		if current := use.Status(use.namespace, now); current != nil && c.ShowsUseBy(use.namespace) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/internal/statusview"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/inventory"
 	"github.com/credbroker/credbroker/resolver/plan"
 	"github.com/credbroker/credbroker/server/internal/cache"
 	"github.com/credbroker/credbroker/server/internal/usage"
@@ -22,9 +22,9 @@ const maxUses = 100_000
 // for the namespace that asked, so that a shared credential tells nothing of other namespaces.
 type uses struct{ *usage.Table }
 
-func newUses(r *resolver.Resolver, opener *statusview.Opener) uses {
+func newUses(r *resolver.Resolver) uses {
 	return uses{usage.NewTable(maxUses, func() ([]string, bool) {
-		view, err := r.StatusOfAll(context.Background(), opener)
+		view, err := inventory.Of(context.Background(), r)
 		if err != nil {
 			return nil, false
 		}

@@ -14,7 +14,7 @@ import (
 func BenchmarkRecordRequest(b *testing.B) {
 	for _, tenants := range []int{1, 200, 20_000} {
 		b.Run(fmt.Sprint("tenants=", tenants), func(b *testing.B) {
-			u, calls := newUses(nil, nil), make([]call, tenants)
+			u, calls := newUses(nil), make([]call, tenants)
 			token := cache.Result{Token: &cache.Token{ExpiresAt: time.Now().Add(time.Hour)}, Outcome: cache.Hit}
 			controller := &caller{name: fixture.Caller}
 			for i := range calls {

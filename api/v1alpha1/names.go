@@ -24,6 +24,10 @@ const (
 	// from using it. On a Namespace it stops every credential for that namespace. Its
 	// value is free text for people: only removing it turns the object back on.
 	AnnotationDisabled = "credbroker.dev/disabled"
+
+	// AnnotationExpires says when a Secret or an identity stops working, as a date or an RFC 3339
+	// time. It leads to warnings, and never to a refusal.
+	AnnotationExpires = "credbroker.dev/expires"
 )
 
 // ConditionReady is the type of the condition that says whether an object works.

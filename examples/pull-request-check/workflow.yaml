@@ -1,9 +1,12 @@
 # Copy this to .github/workflows/ in the repository that holds your manifests.
-# It fails a pull request that has an error or a warning, or that gives any caller more.
+# It fails a pull request that has a new error or warning, or that may give any caller more.
+# To approve the gains, add the label access-approved. After a later push, remove it and add it again.
+# Whoever may label a pull request can approve, so also require a review.
 name: Cloud access
 
 on:
   pull_request:
+    types: [opened, reopened, synchronize, labeled]
 
 permissions:
   contents: read
@@ -33,7 +36,9 @@ jobs:
         # Both sides go to files, so that a failed build stops the job and is not read as empty.
         # Add the policy flags that your broker has, such as --broker-namespace.
         shell: bash
+        env:
+          APPROVED: ${{ github.event.label.name == 'access-approved' }}
         run: |
           kubectl kustomize "old/$OVERLAY" > old.yaml
           kubectl kustomize "new/$OVERLAY" > new.yaml
-          credbroker check new.yaml --diff old.yaml --strict
+          credbroker check new.yaml --diff old.yaml --strict --allow-gains="$APPROVED"

@@ -13,6 +13,7 @@ import (
 	"io"
 	"log/slog"
 	"path"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -133,7 +134,12 @@ func (r *Reader) Staleness() time.Duration {
 
 // Skipped returns a warning for each document that was passed over though it looks
 // meant for the broker.
-func (r *Reader) Skipped() []resolver.Finding { return r.state.Load().notes }
+func (r *Reader) Skipped() []FileError { return r.state.Load().notes }
+
+// HasDocument reports whether any file has more than white space, comments and empty documents.
+func (r *Reader) HasDocument() bool {
+	return slices.ContainsFunc(r.state.Load().contents, func(c *content) bool { return c.hasDocument })
+}
 
 // FileErrors returns each *FileError in an error of Open.
 func FileErrors(err error) []*FileError {

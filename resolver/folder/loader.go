@@ -7,7 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -22,7 +21,7 @@ type content struct {
 	digest     [sha256.Size]byte
 	objects    []*object.Object
 	namespaces []string // the namespaces in which the file declares objects
-	notes      []resolver.Finding
+	notes      []FileError
 	// hasDocument is false for a file of only white space, comments and empty documents.
 	hasDocument bool
 	fault       *FileError
@@ -78,8 +77,10 @@ func (l *loader) loadFile(f file, last *content, current *snapshot) *content {
 	}
 	c := parseFile(f.path, version, data, l.options)
 	c.digest = digest
-	if !c.hasDocument && !f.isStdin() {
-		c.notes = append(c.notes, resolver.Finding{File: f.path, Message: "is empty: if it should hold a credential, its tenant gets a broader one"})
+	if !c.hasDocument && c.fault == nil && f.isStdin() {
+		c.fault = &FileError{File: f.path, Message: "has no document: check the program that feeds the pipe"}
+	} else if !c.hasDocument {
+		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty: if it should hold a credential, its tenant gets a broader one"})
 	}
 	for _, o := range c.objects {
 		o.Follow(current.get(o.Key))

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/object"
 )
@@ -21,6 +21,7 @@ import (
 var (
 	namespaceKind      = schema.GroupKind{Kind: object.KindNamespace}
 	secretKind         = schema.GroupKind{Kind: object.KindSecret}
+	keyVaultKind       = v1alpha1.GroupVersion.WithKind(object.KindKeyVault).GroupKind()
 	serviceAccountKind = schema.GroupKind{Kind: object.KindServiceAccount}
 )
 
@@ -124,6 +125,9 @@ func (p *parser) addManifest(m manifest) *FileError {
 		return nil
 	}
 	if read, fault := p.reads(m, gvk); !read {
+		if gvk.Group != v1alpha1.GroupVersion.Group && gvk.Group != object.CAPAGroup {
+			p.addNamedSecrets(m, gvk.GroupKind(), meta)
+		}
 		return fault
 	}
 	return p.addObject(m, gvk.GroupKind(), meta)
@@ -131,24 +135,38 @@ func (p *parser) addManifest(m manifest) *FileError {
 
 func (p *parser) addObject(m manifest, kind schema.GroupKind, meta *metav1.ObjectMeta) *FileError {
 	if !object.IsObjectName(meta.Name) {
-		return m.errorAt("metadata.name", "%s has no valid metadata.name: give one in lower case, with - and . between words", kind.Kind)
+		return m.malformed("name", kind.Kind, "give one in lower case, with - and . between words")
 	}
 	if object.IsClusterScoped(kind.Kind) {
 		meta.Namespace = ""
 	} else if !object.IsNamespaceName(meta.Namespace) {
 		return m.missingNamespace(kind.Kind, meta.Name)
 	}
-	p.add(m, p.parse(kind, meta, m))
+	p.add(m, meta, p.parse(kind, meta, m))
 	return nil
 }
 
-func (p *parser) add(m manifest, o *object.Object) {
+func (p *parser) add(m manifest, meta *metav1.ObjectMeta, o *object.Object) {
+	if p.kinds.KeepManifests && o.Secret != nil {
+		o.KeepManifest(meta, nil)
+	} else if p.kinds.KeepManifests {
+		o.KeepManifest(meta, asJSON(m.value).(map[string]any))
+	}
 	o.Origin = object.NewOrigin(m.file, m.lines)
 	p.objects = append(p.objects, o)
 }
 
 func (m manifest) missingNamespace(kind, name string) *FileError {
-	return m.errorAt("metadata.namespace", "%s %s has no valid metadata.namespace: add it (only check has --default-namespace)", kind, name)
+	return m.malformed("namespace", kind+" "+name, "add it (only check has --default-namespace)")
+}
+
+// malformed refuses a key of the metadata, and names the tool's mistake if there seems to be one.
+func (m manifest) malformed(key, subject, fix string) *FileError {
+	value, _ := at(m.value, "metadata", key).(string)
+	if cause := text.Mangled(value); cause != "" {
+		return m.errorAt("metadata."+key, "%s: metadata.%s %s", subject, key, cause)
+	}
+	return m.errorAt("metadata."+key, "%s has no valid metadata.%s: %s", subject, key, fix)
 }
 
 // at returns the value under a path of keys, or nil.
@@ -197,7 +215,8 @@ func (p *parser) reads(m manifest, gvk schema.GroupVersionKind) (bool, *FileErro
 	if kind.Group == ours.Group && gvk.Version != ours.Version || gvk.Version == ours.Group {
 		return false, m.errorAt("apiVersion", "apiVersion must be %s", ours)
 	}
-	if slices.Contains(slices.Concat(p.kinds.Resources(), p.kinds.Owners(), []schema.GroupKind{namespaceKind, secretKind}), kind) {
+	if slices.Contains(slices.Concat(p.kinds.Resources(), p.kinds.Owners(), []schema.GroupKind{namespaceKind, secretKind}), kind) ||
+		kind == keyVaultKind && p.kinds.KeepManifests {
 		return true, nil
 	}
 	spelling := strings.ToLower(strings.TrimSpace(kind.Kind))
@@ -224,7 +243,7 @@ func (p *parser) reads(m manifest, gvk schema.GroupVersionKind) (bool, *FileErro
 }
 
 func (p *parser) note(m manifest, message string) {
-	p.notes = append(p.notes, resolver.Finding{File: m.file, Line: m.lines[""], Message: message})
+	p.notes = append(p.notes, FileError{File: m.file, Line: m.lines[""], Message: message})
 }
 
 func (p *parser) parse(kind schema.GroupKind, meta *metav1.ObjectMeta, m manifest) *object.Object {
@@ -251,6 +270,9 @@ func (p *parser) parse(kind schema.GroupKind, meta *metav1.ObjectMeta, m manifes
 				problems.Add(strict.FieldPath("metadata.labels", key), "is not a label: use ASCII letters, digits and -_.")
 			}
 		}
+	case kind == keyVaultKind && !slices.Contains(p.kinds.Owners(), kind):
+		o = object.NewUnread(kind.Kind, meta)
+		problems = append(problems, strict.Decode(spec, "spec", &v1alpha1.KeyVaultSpec{})...)
 	case slices.Contains(p.kinds.Owners(), kind):
 		o = object.NewOwner(kind, meta)
 		if kind.Group == v1alpha1.GroupVersion.Group && kind.Kind == v1alpha1.KindAzureResourceGroup {

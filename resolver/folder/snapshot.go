@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
 )
@@ -20,7 +19,7 @@ type snapshot struct {
 	catalog.Catalog
 	contents        []*content
 	serviceAccounts []*object.Object
-	notes           []resolver.Finding
+	notes           []FileError
 	tokenFolder     string // Options.ServiceAccountTokens
 }
 
@@ -53,11 +52,11 @@ func (s *snapshot) add(o *object.Object) error {
 	switch first := s.get(o.Key); {
 	case o.Key.Kind == object.KindServiceAccount:
 		s.serviceAccounts = append(s.serviceAccounts, o)
-	case first == nil, first.Unreadable != nil && o.Unreadable == nil:
+	case first == nil:
 		s.Set(o.Key, o)
-	case first.Unreadable != nil:
+	case isOnlyUnreadable(first) || isOnlyUnreadable(o):
 		s.Set(o.Key, combineUnreadable(first, o))
-	case o.Unreadable == nil:
+	default:
 		return &FileError{File: o.Origin.File, Line: o.Origin.Line(""), Message: fmt.Sprintf(
 			"%s is also defined at %s:%d: remove one", o.Name, first.Origin.File, first.Origin.Line(""))}
 	}

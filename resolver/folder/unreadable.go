@@ -14,7 +14,7 @@ import (
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
-// secretSourceKinds are the kinds from which a controller makes a Secret.
+// secretSourceKinds are the kinds whose Secret is known exactly. See addNamedSecrets for the rest.
 var secretSourceKinds = []string{"SealedSecret", "ExternalSecret", "ClusterExternalSecret"}
 
 // secretSourceOfGroup is for finding a misspelt kind. Other groups have kinds with similar names.
@@ -52,8 +52,11 @@ func (p *parser) addSecretSource(m manifest, kind string, meta *metav1.ObjectMet
 	case !object.IsObjectName(meta.Name):
 		p.note(m, kind+" is skipped: it names no valid Secret")
 	case object.IsNamespaceName(meta.Namespace):
-		unreadable := object.Unreadable{Kind: kind, Digest: digestOf(spec)}
-		p.add(m, object.NewUnreadableSecret(meta, append(keys, keysOf(at(template, "data"))...), unreadable))
+		unreadable := object.Unreadable{
+			Kind: kind, Digest: digestOf(spec), Merges: at(spec, "target", "creationPolicy") == "Merge",
+			MayHoldCredential: at(spec, "dataFrom") != nil || at(template, "templateFrom") != nil,
+		}
+		p.add(m, meta, object.NewUnreadableSecret(meta, append(keys, keysOf(at(template, "data"))...), unreadable))
 	case meta.Name == object.NamespaceSecretName: // No request falls back from a Secret of another name.
 		return m.missingNamespace(kind, meta.Name)
 	}
@@ -80,12 +83,27 @@ func (p *parser) refuseEncrypted(m manifest) *FileError {
 	return nil
 }
 
-// combineUnreadable merges two manifests that write the same Secret. The digest changes if either
-// manifest does.
+// isOnlyUnreadable reports whether o is a Secret that has no plain manifest.
+func isOnlyUnreadable(o *object.Object) bool {
+	return o.Unreadable != nil && !o.Unreadable.HasPlain
+}
+
+// combineUnreadable merges two manifests that write the same Secret. A plain one is the one that is
+// used. The digest changes if any of the others does.
 func combineUnreadable(first, second *object.Object) *object.Object {
-	both := *first
-	both.Unreadable = &object.Unreadable{Kind: first.Unreadable.Kind, Digest: digestOf(first.Unreadable, second.Unreadable)}
-	both.Disabled = first.Disabled && second.Disabled
+	// The manifest that names the Secret exactly says more of it.
+	if isOnlyUnreadable(first) && (!isOnlyUnreadable(second) || first.Manifest == nil && second.Manifest != nil) {
+		first, second = second, first
+	}
+	both, unreadable := *first, *second.Unreadable
+	if u := first.Unreadable; u != nil {
+		unreadable = object.Unreadable{
+			Kind: u.Kind, Digest: digestOf(u.Digest, unreadable.Digest),
+			MayHoldCredential: u.MayHoldCredential || unreadable.MayHoldCredential, Merges: u.Merges || unreadable.Merges,
+		}
+	}
+	unreadable.HasPlain = !isOnlyUnreadable(first)
+	both.Unreadable, both.Disabled = &unreadable, first.Disabled && (unreadable.HasPlain || second.Disabled)
 	return &both
 }
 

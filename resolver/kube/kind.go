@@ -59,7 +59,7 @@ func (r *Reader) newKinds() []*kind {
 		})
 	}
 	for _, k := range kinds {
-		k.feeds = map[string]*feed{}
+		k.feeds, k.parse = map[string]*feed{}, r.keepingManifests(k.parse)
 	}
 	return kinds
 }

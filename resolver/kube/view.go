@@ -43,8 +43,13 @@ func (v watchedView) IsSource(ctx context.Context, key object.Key) (bool, error)
 }
 
 func (v watchedView) List(ctx context.Context, kind string) ([]*object.Object, error) {
-	if kind == object.KindServiceAccount {
+	switch {
+	case kind == object.KindServiceAccount:
 		return v.r.listServiceAccounts(ctx)
+	case kind == object.KindKeyVault:
+		return v.r.listUnwatched(ctx, kind)
+	case kind == object.KindIgnored && v.r.opts.Kinds.CAPA:
+		return v.r.listUnwatched(ctx, object.ClusterIdentityKinds...)
 	}
 	for _, f := range v.r.feeds {
 		if (kind == "" || kind == f.kind.name) && !f.isCurrent() {

@@ -56,6 +56,26 @@ func (g *Grant) AllowsSource(identity Key) bool {
 	})
 }
 
+// References yields each identity that the grant names, with the path of that field.
+func (g *Grant) References() iter.Seq2[string, Key] {
+	return func(yield func(string, Key) bool) {
+		for _, list := range []struct {
+			field, prefix string
+			names         []string
+		}{
+			{"spec.azure.allowIdentities", v1alpha1.KindAzureSharedIdentity + "/", g.AllowIdentities},
+			{"spec.aws.allowSources", "", g.AllowSources},
+			{"spec.awsRoleIdentities", v1alpha1.KindAWSClusterRoleIdentity + "/", g.AWSRoleIdentities},
+		} {
+			for _, name := range list.names {
+				if kind, name, _ := strings.Cut(list.prefix+name, "/"); IsObjectName(name) && !yield(list.field, Key{Kind: kind, Name: name}) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // MatchesCaller reports whether one of the grant's callers is caller, for any namespace.
 func (g *Grant) MatchesCaller(caller string) bool {
 	segments := strings.Split(caller, "/")

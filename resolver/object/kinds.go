@@ -32,6 +32,7 @@ type Kinds struct {
 	CAPA                bool
 	CAPASecretNamespace string
 	AzureOwners         []schema.GroupKind
+	KeepManifests       bool
 }
 
 // Validate rejects kinds that cannot work.

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/selection"
@@ -27,33 +28,48 @@ func NewNamespaceIndex(namespaces []*Object) *NamespaceIndex {
 	return index
 }
 
-// Members returns the indexed namespaces that set has, each once.
-func (index *NamespaceIndex) Members(set *Namespaces) []*Object {
-	if set.all {
-		return slices.Clone(index.all)
+// Life returns the Life of an indexed namespace, or 0.
+func (index *NamespaceIndex) Life(name string) uint64 {
+	if o := index.byName[name]; o != nil {
+		return o.Life
 	}
-	var members []*Object
-	for _, name := range set.list {
-		if o := index.byName[name]; o != nil {
-			members = append(members, o)
+	return 0
+}
+
+// Common yields the indexed namespaces that are in every set, each once. It tries only the members
+// of the smallest set.
+func (index *NamespaceIndex) Common(sets ...*Namespaces) iter.Seq[*Object] {
+	smallest, selected, fewest := &Namespaces{}, [][]*Object{index.all}, len(index.all)
+	for _, set := range sets {
+		if candidates, count := index.candidates(set); !set.all && len(set.list)+count < fewest {
+			smallest, selected, fewest = set, candidates, len(set.list)+count
 		}
 	}
-	for _, candidates := range index.candidates(set) {
-		for _, o := range candidates {
-			if !set.Lists(o.Key.Name) && set.Has(o.Key.Name, o) {
-				members = append(members, o)
+	return func(yield func(*Object) bool) {
+		offer := func(o *Object) bool {
+			return slices.ContainsFunc(sets, func(set *Namespaces) bool { return !set.Has(o.Key.Name, o) }) || yield(o)
+		}
+		for _, name := range smallest.list {
+			if o := index.byName[name]; o != nil && !offer(o) {
+				return
+			}
+		}
+		for _, candidates := range selected {
+			for _, o := range candidates {
+				if !smallest.Lists(o.Key.Name) && !offer(o) {
+					return
+				}
 			}
 		}
 	}
-	return members
 }
 
-// candidates returns the namespaces that meet the selector's rarest requirement of a label.
-func (index *NamespaceIndex) candidates(set *Namespaces) [][]*Object {
+// candidates returns the namespaces that meet the selector's rarest requirement of a label, and their number.
+func (index *NamespaceIndex) candidates(set *Namespaces) (best [][]*Object, fewest int) {
 	if set.selector == nil {
-		return nil
+		return nil, 0
 	}
-	best, fewest := [][]*Object{index.all}, len(index.all)
+	best, fewest = [][]*Object{index.all}, len(index.all)
 	requirements, _ := set.selector.Requirements()
 	for _, r := range requirements {
 		var lists [][]*Object
@@ -75,7 +91,7 @@ func (index *NamespaceIndex) candidates(set *Namespaces) [][]*Object {
 			best, fewest = lists, count
 		}
 	}
-	return best
+	return best, fewest
 }
 
 // Requirements returns, sorted, the conditions on labels that put a namespace in the set

@@ -20,6 +20,23 @@ type Namespaces struct {
 	selector labels.Selector
 }
 
+// OnlyNamespace returns the set of one namespace.
+func OnlyNamespace(name string) *Namespaces { return &Namespaces{list: []string{name}} }
+
+// Admitted returns the namespaces that a grant covers or an identity admits, with the path of that
+// field. It returns nil for an object that has no such field.
+func (o *Object) Admitted() (set *Namespaces, field string) {
+	switch {
+	case o.Grant != nil:
+		return &o.Grant.Namespaces, "spec.namespaces"
+	case o.AzureIdentity != nil:
+		return &o.AzureIdentity.Allowed, allowedNamespacesPath
+	case o.Identity != nil && o.Key.Namespace == "":
+		return &o.Identity.Allowed, allowedNamespacesPath
+	}
+	return nil, ""
+}
+
 // Has reports whether the namespace called name is in the set. Its object may be
 // nil, and is needed only if NeedsLabels.
 func (n *Namespaces) Has(name string, namespace *Object) bool {

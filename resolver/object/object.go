@@ -9,8 +9,10 @@ package object
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
@@ -58,7 +60,11 @@ type Object struct {
 	Warnings []Warning
 	// Origin is nil unless the object came from a file.
 	Origin *Origin
-	// Unreadable is set for a Secret that is declared but cannot be read.
+	// Manifest is nil without Kinds.KeepManifests. A Secret's has only labels and annotations.
+	Manifest *unstructured.Unstructured
+	// Expires is nil unless an annotation says.
+	Expires *time.Time
+	// Unreadable is set for a Secret that a tool makes from a manifest that cannot be read.
 	Unreadable *Unreadable
 
 	Labels        Labels
@@ -75,10 +81,12 @@ type Object struct {
 func newObject(kind string, meta metav1.Object) *Object {
 	key := Key{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
 	_, disabled := meta.GetAnnotations()[v1alpha1.AnnotationDisabled]
-	return &Object{
+	o := &Object{
 		Key: key, Name: key.String(), Disabled: disabled, Planned: new(plan.Memo),
 		Version: meta.GetResourceVersion(), Generation: meta.GetGeneration(), Life: firstLife(meta.GetUID()),
 	}
+	o.parseExpiry(meta)
+	return o
 }
 
 // NewNamespace parses a Namespace.

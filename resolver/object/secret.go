@@ -1,6 +1,7 @@
 package object
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -30,8 +31,8 @@ type keyValue struct {
 	value secret.Value
 }
 
-// credentialKeys are the keys whose values are kept.
-var credentialKeys = slices.Concat(azureKeys, awsKeys)
+// CredentialKeys are the keys whose values are kept.
+var CredentialKeys = slices.Concat(azureKeys, awsKeys)
 
 // NewSecret parses a Secret. It keeps no reference to data, and no value of a Secret
 // that is past a limit.
@@ -41,11 +42,11 @@ func NewSecret(meta metav1.Object, data map[string][]byte) *Object {
 	o.Secret = s
 	keys := slices.Sorted(maps.Keys(data))
 	for i, key := range keys {
-		known := slices.Index(credentialKeys, key)
+		known := slices.Index(CredentialKeys, key)
 		if known < 0 {
 			continue
 		}
-		keys[i] = credentialKeys[known] // so that all Secrets share the name's bytes
+		keys[i] = CredentialKeys[known] // so that all Secrets share the name's bytes
 		s.values = append(s.values, keyValue{keys[i], secret.New(string(data[key]))})
 		if limit := maxSizeOf(key); len(data[key]) > limit {
 			o.Problems.Add(key, "has %d bytes, over the limit of %d KiB: check that it holds only that value", len(data[key]), limit>>10)
@@ -119,6 +120,17 @@ func (s *Secret) clientID() string {
 		return id
 	}
 	return ""
+}
+
+// Values yields the CredentialKeys that the Secret has, with their text.
+func (s *Secret) Values() iter.Seq2[string, secret.Value] {
+	return func(yield func(string, secret.Value) bool) {
+		for _, entry := range s.values {
+			if !yield(entry.key, secret.New(s.text(entry.key))) {
+				return
+			}
+		}
+	}
 }
 
 func (s *Secret) has(key string) bool {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/internal/azurecert"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 )
@@ -98,7 +100,7 @@ func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 	c := parseAzureIDs(s, problems)
 	mode := strings.ToLower(s.text(KeyAuthMode))
 	if mode != "" && mode != "workloadidentity" && mode != "podidentity" {
-		problems.Add(KeyAuthMode, "must be workloadidentity or podidentity")
+		s.addMalformed(problems, KeyAuthMode, "must be workloadidentity or podidentity")
 	}
 	switch {
 	case s.has(keyClientSecret):
@@ -114,7 +116,7 @@ func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 	default:
 		c.Method, c.ServiceAccount = brokerv1.Method_METHOD_WORKLOAD_IDENTITY, s.text(KeyServiceAccount)
 		if c.ServiceAccount != "" && !IsObjectName(c.ServiceAccount) {
-			problems.Add(KeyServiceAccount, "must be the bare name of a ServiceAccount in the same namespace")
+			s.addMalformed(problems, KeyServiceAccount, "must be the bare name of a ServiceAccount in the same namespace")
 		}
 	}
 	return c
@@ -133,7 +135,7 @@ func parseGlobalSecret(s *Secret, problems *Problems) *AzureSecret {
 	}
 	federated, err := strconv.ParseBool(s.text(keyUseWorkloadIdentity))
 	if err != nil && s.text(keyUseWorkloadIdentity) != "" {
-		problems.Add(keyUseWorkloadIdentity, "must be true or false")
+		s.addMalformed(problems, keyUseWorkloadIdentity, "must be true or false")
 	}
 	switch {
 	case federated:
@@ -158,7 +160,7 @@ func parseAzureIDs(s *Secret, problems *Problems) *AzureSecret {
 		if value == "" {
 			problems.Add(key, "is missing: add it")
 		} else if !valid(value) {
-			problems.Add(key, "must be %s", shape)
+			s.addMalformed(problems, key, "must be "+shape)
 		}
 		return value
 	}
@@ -179,11 +181,16 @@ func parseAzureIDs(s *Secret, problems *Problems) *AzureSecret {
 		if IsTenant(tenant) {
 			c.AdditionalTenants = append(c.AdditionalTenants, tenant)
 		} else if tenant != "" {
-			problems.Add(KeyAdditionalTenants, "must be tenant IDs with commas between them, and no wildcard")
+			s.addMalformed(problems, KeyAdditionalTenants, "must be tenant IDs with commas between them, and no wildcard")
 			break
 		}
 	}
 	return c
+}
+
+// addMalformed adds a problem with a key's value, and names the tool's mistake if there seems to be one.
+func (s *Secret) addMalformed(problems *Problems, key, message string) {
+	problems.Add(key, "%s", cmp.Or(text.Mangled(s.text(key)), message))
 }
 
 func (c *AzureSecret) useClientSecret(s *Secret, problems *Problems) {
@@ -212,7 +219,7 @@ func IsTenant(s string) bool { return IsGUID(s) || strings.Contains(s, ".") && I
 // suggestAzureKey returns the known key that key nearly matches, or "". Unnoticed,
 // a misspelt client secret would be taken for workload identity.
 func suggestAzureKey(key string) string {
-	if slices.Contains(credentialKeys, key) {
+	if slices.Contains(CredentialKeys, key) {
 		return ""
 	}
 	folded := foldKey(key)

@@ -9,7 +9,7 @@ import (
 func parseSharedIdentityReference(s *Secret, problems *Problems) *AzureSecret {
 	c := &AzureSecret{SubscriptionID: parseSubscription(s, problems), SharedIdentity: s.text(KeySharedIdentity)}
 	if !IsObjectName(c.SharedIdentity) {
-		problems.Add(KeySharedIdentity, "must be the bare name of an AzureSharedIdentity")
+		s.addMalformed(problems, KeySharedIdentity, "must be the bare name of an AzureSharedIdentity")
 	}
 	for _, key := range s.azureKeysBesides(keySubscriptionID, KeySharedIdentity) {
 		problems.Add(key, "cannot be combined with %s, since the identity supplies all but the subscription: remove one", KeySharedIdentity)
@@ -25,7 +25,7 @@ const tenantADFS = "adfs"
 func parseClientIDReference(s *Secret, problems *Problems) *AzureSecret {
 	c := &AzureSecret{SubscriptionID: parseSubscription(s, problems), ClientID: s.clientID(), ByClientID: true}
 	if c.ClientID == "" {
-		problems.Add(KeyClientID, "is missing or not a GUID: give that of an AzureSharedIdentity")
+		s.addMalformed(problems, KeyClientID, "is missing or not a GUID: give that of an AzureSharedIdentity")
 	}
 	for _, key := range s.azureKeysBesides(keySubscriptionID, keyTenantID, KeyClientID, KeyServiceAccount, KeyAdditionalTenants) {
 		if key != KeyAuthMode || !strings.EqualFold(s.text(key), "workloadidentity") {
@@ -38,7 +38,7 @@ func parseClientIDReference(s *Secret, problems *Problems) *AzureSecret {
 func parseSubscription(s *Secret, problems *Problems) string {
 	id := strings.ToLower(s.text(keySubscriptionID))
 	if !IsGUID(id) {
-		problems.Add(keySubscriptionID, "is missing or not a GUID: give the subscription that this namespace's resources are in")
+		s.addMalformed(problems, keySubscriptionID, "is missing or not a GUID: give the subscription that this namespace's resources are in")
 	}
 	return id
 }

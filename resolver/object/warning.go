@@ -5,6 +5,9 @@ import "fmt"
 // The codes of warnings. Each is permanent, and is listed in docs/reference/check.md.
 const (
 	CodeAllNamespaces      = "all-namespaces"
+	CodeDurationCut        = "duration-cut"
+	CodeInvalidExpiry      = "invalid-expiry"
+	CodeSTSWillRefuse      = "sts-will-refuse"
 	CodeLiteralPlaceholder = "literal-placeholder"
 	CodeNoEffect           = "no-effect"
 )

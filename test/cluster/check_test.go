@@ -12,7 +12,7 @@ import (
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
-	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/report"
 )
 
 // check runs credbroker check, and returns all that it prints.
@@ -35,12 +35,15 @@ func TestCheckReportsOnAClusterThatHasOnlyASOAndCAPA(t *testing.T) {
 		capaResource("AWSClusterRoleIdentity", "name: workload", `roleARN: "arn:aws:iam::222222222222:role/r", allowedNamespaces: {list: [$A]}`))
 
 	output, code := e.check("--aws-identities=capa", "--output=json")
-	var report resolver.Report
-	if err := json.Unmarshal([]byte(output), &report); err != nil || code != 0 {
+	var found struct {
+		Namespaces []report.Namespace
+		Trust      []report.Trust
+	}
+	if err := json.Unmarshal([]byte(output), &found); err != nil || code != 0 {
 		t.Fatalf("check exits with %d: %s", code, output)
 	}
 	resolved := map[string]string{}
-	for _, n := range report.Namespaces {
+	for _, n := range found.Namespaces {
 		resolved[n.Name] = fmt.Sprint(n.Azure, " ", n.AWS)
 	}
 	for namespace, want := range map[string]string{
@@ -51,12 +54,12 @@ func TestCheckReportsOnAClusterThatHasOnlyASOAndCAPA(t *testing.T) {
 			t.Errorf("%s resolves to %s, want %s", namespace, resolved[namespace], want)
 		}
 	}
-	trust := []resolver.Trust{{
+	trust := []report.Trust{{
 		Object: "Secret/" + e.a + "/aso-credential", Principal: federated.ClientID,
 		Issuer: e.IssuerURL, Subject: cloudsim.Subject(e.a, "aso-workload"), Audiences: []string{"api://AzureADTokenExchange"},
 	}}
-	if !reflect.DeepEqual(report.Trust, trust) {
-		t.Errorf("the clouds must trust %+v, want %+v", report.Trust, trust)
+	if !reflect.DeepEqual(found.Trust, trust) {
+		t.Errorf("the clouds must trust %+v, want %+v", found.Trust, trust)
 	}
 
 	e.apply(strings.Replace(azureSecret(secretOfB, global), "AZURE_CLIENT_SECRET", "AZURE_CLIENT_SECRETS", 1))
@@ -86,10 +89,20 @@ func TestCheckWarnsOfWhatAClusterLacksAndComparesItWithAFolder(t *testing.T) {
 
 	e.ServiceAccount(t, e.a, "aws-workload")
 	output, _ = e.check("--namespace="+e.a, "--diff="+t.TempDir())
-	testenv.WantMentions(t, output, "+ AWSClusterRoleIdentity/workload: arn:aws:iam::222222222222:role/r")
+	testenv.WantMentions(t, output, "+ AWSClusterRoleIdentity/workload: new, arn:aws:iam::222222222222:role/r")
 	if strings.Contains(output, "ServiceAccount/"+e.a) {
 		t.Errorf("a ServiceAccount that exists is called missing: %s", output)
 	}
+}
+
+func TestCheckNamesStoredVaultsAndTheIdentitiesThatCAPAsReplace(t *testing.T) {
+	e := newEnvironment(t)
+	e.InstallCRDs(t, kubetest.CAPA)
+	e.allow("", readClusterKinds+serveTenants+"\n"+`- {apiGroups: [credbroker.dev], resources: [keyvaults], verbs: [list]}`)
+	e.apply(controllerIdentity, resource("KeyVault", "name: vault, namespace: $A, annotations: {serviceoperator.azure.com/resource-id: x}",
+		"location: westeurope, owner: {name: group}, properties: {sku: {name: standard}}"))
+	output, _ := e.check("--aws-identities=capa", "--namespace="+e.a)
+	testenv.WantMentions(t, output, "warning: KeyVault/"+e.a+"/vault: has no proof", "warning: AWSClusterControllerIdentity/default: is ignored")
 }
 
 func TestCheckSaysWhatItCannotReadAndReportsNothingElse(t *testing.T) {

@@ -123,22 +123,23 @@ func TestOneReplicaWritesStatusAndItsSuccessorRewritesNothing(t *testing.T) {
 	}
 }
 
-func TestStatusIsNeverWrittenForCAPAsKinds(t *testing.T) {
+func TestWithCAPAsKindsOnlyOursGetAStatus(t *testing.T) {
 	e := newEnvironment(t)
 	e.InstallCRDs(t, kubetest.CAPA)
 	e.allowStatus()
 	theirs := capaResource("AWSClusterControllerIdentity", "name: default", "allowedNamespaces: {}")
-	e.apply(theirs, controllerIdentity)
+	shared := resource("AzureSharedIdentity", "name: shared", "tenantID: example.com, clientID: 70000000-0000-0000-0000-000000000000")
+	e.apply(theirs, controllerIdentity, shared)
 	b := e.serve("--write-status", "--aws-identities=capa")
 
 	// A second pass starts only once the first is over.
 	e.awaitReady(grant(""), "True")
 	e.apply(grant("explainOnly: true"))
 	e.awaitReady(grant(""), "True")
-	for _, manifest := range []string{theirs, controllerIdentity} {
-		if o := e.stored(manifest); o.Object["status"] != nil {
-			t.Errorf("the identity of %s has a status", o.GetAPIVersion())
-		}
+	e.awaitReady(shared, "True")
+	e.awaitReady(controllerIdentity, "False CREDENTIAL_INVALID AWSClusterControllerIdentity/default is ignored")
+	if e.stored(theirs).Object["status"] != nil {
+		t.Error("CAPA's identity has a status")
 	}
 	// CAPA's kinds have no status to show a write, but an attempt would be forbidden.
 	if strings.Contains(b.Stderr.String(), "forbidden") {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
-	"github.com/credbroker/credbroker/resolver"
 )
 
 func TestCheckAcceptsTheExamplesTogether(t *testing.T) {
@@ -35,7 +34,7 @@ func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
 	fx.Write(t, dir, "b.yaml", "{")
 	fx.Write(t, dir, "c.yaml", "}")
 	stdout, _, code = testenv.Run(t, nil, testenv.Binary(t), "check", dir, "-o", "json")
-	var report resolver.Report
+	var report struct{ Errors, Namespaces []any }
 	testenv.NoError(t, json.Unmarshal([]byte(stdout), &report))
 	if code != 1 || len(report.Errors) != 2 || len(report.Namespaces) != 0 {
 		t.Errorf("exit code %d, with %s", code, stdout)

@@ -1,7 +1,6 @@
 package daemon_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,7 +43,7 @@ func TestCheckAcceptsOurOwnChartFromAPipe(t *testing.T) {
 	}
 }
 
-func TestTheExamplePullRequestCheckFailsOnAGain(t *testing.T) {
+func TestTheExamplePullRequestCheckFailsOnAGainUntilItIsApproved(t *testing.T) {
 	testenv.Program(t, "kubectl")
 	var workflow struct {
 		Jobs map[string]struct{ Steps []struct{ Run string } }
@@ -57,17 +56,19 @@ func TestTheExamplePullRequestCheckFailsOnAGain(t *testing.T) {
 	for _, side := range []string{"old", "new"} {
 		testenv.NoError(t, os.CopyFS(filepath.Join(dir, side, "prod"), os.DirFS("testdata/gitops")))
 	}
-	env := []string{"OVERLAY=prod", "CREDBROKER_DEFAULT_NAMESPACE=shop"}
+	env := []string{"OVERLAY=prod", "CREDBROKER_DEFAULT_NAMESPACE=shop", "APPROVED=false"}
 	if output, code := bash(t, dir, script, env...); code != 0 {
 		t.Errorf("with no change, the exit code is %d:\n%s", code, output)
 	}
 
-	const admin = "arn:aws:iam::999999999999:role/admin"
 	templates := filepath.Join(dir, "new", "prod", "chart", "templates")
-	fx.Write(t, templates, "access.yaml", strings.Replace(read(t, filepath.Join(templates, "access.yaml")), fx.RoleARN("shop"), admin, 1))
-	output, code := bash(t, dir, script, env...)
-	testenv.WantMentions(t, output, fmt.Sprint("+ AWSClusterRoleIdentity/shop: ", admin), "1 gain, 1 loss")
-	if code != 1 {
-		t.Errorf("with another role, the exit code is %d", code)
+	access := strings.NewReplacer("[shop, blog]", "[shop, blog, wiki]", "[shop]}\n  secretRef", "[shop, wiki]}\n  secretRef").Replace(read(t, filepath.Join(templates, "access.yaml")))
+	fx.Write(t, templates, "access.yaml", access, fx.Namespace("wiki"), fx.Role("wiki", "Static/root", "{list: [wiki]}"), fx.AzureSecret("wiki", fx.NamespaceSecret, "wiki"))
+	for approved, want := range map[string]int{"false": 1, "true": 0} {
+		output, code := bash(t, dir, script, append(env, "APPROVED="+approved)...)
+		testenv.WantMentions(t, output, "+ AWSClusterRoleIdentity/wiki: new, "+fx.RoleARN("wiki"), "4 gains, 0 losses")
+		if code != want || strings.Count(output, "\n") > 24 {
+			t.Errorf("with a new tenant and the approval %s, the exit code is %d:\n%s", approved, code, output)
+		}
 	}
 }

@@ -266,7 +266,7 @@ func (s *Sandbox) Apply(name, content string) error {
 
 func isEmpty(path string) bool {
 	file, err := folder.Open([]string{path}, folder.Options{})
-	return err == nil && slices.ContainsFunc(file.Skipped(), func(f resolver.Finding) bool { return strings.HasPrefix(f.Message, "is empty") })
+	return err == nil && slices.ContainsFunc(file.Skipped(), func(f folder.FileError) bool { return strings.HasPrefix(f.Message, "is empty") })
 }
 
 // Close stops the broker and the clouds. It leaves the files.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/folder"
+	"github.com/credbroker/credbroker/resolver/report"
 )
 
 type options struct {
@@ -29,6 +31,7 @@ type options struct {
 	exclude          []string
 	old              []string
 	strict           bool
+	allowGains       bool
 	namespace        string
 }
 
@@ -56,7 +59,8 @@ standard input. The exit code is 1 if it finds errors.`,
 	flags.SortFlags = false
 	o.output.Bind(flags)
 	flags.BoolVar(&o.strict, "strict", false, "also exit with 1 for a warning, an empty input, or a gain under --diff")
-	flags.StringArrayVar(&o.old, "diff", nil, "print who gains and who loses what, compared with the manifests at this `path`")
+	flags.StringArrayVar(&o.old, "diff", nil, "print what is gained and lost, and the new findings, compared with the manifests at this `path`")
+	flags.BoolVar(&o.allowGains, "allow-gains", false, "with --strict and --diff, pass in spite of gains, once a person has approved them")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "show this `namespace` alone, in full")
 	cliflags.IgnoreEnvironment(flags, "namespace") // This flag's variable is meant for the commands that call a broker.
 	flags.StringVar(&o.defaultNamespace, "default-namespace", "", "the `namespace` of manifests that name none")
@@ -77,12 +81,12 @@ func (o *options) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	// The exit code is that of the whole input, whichever namespace is shown.
-	failed := len(r.Errors) > 0 || o.strict && (len(r.Warnings) > 0 || r.Diff != nil && len(r.Diff.Gains) > 0)
+	failed := len(onlyNew(r.Errors)) > 0 || o.strict && (len(onlyNew(r.Warnings)) > 0 || !o.allowGains && r.diff != nil && len(r.diff.Gains) > 0)
 	summary := r.summary()
 	if o.namespace != "" && !r.narrowTo(o.namespace) && len(r.Errors) == 0 {
 		return fmt.Errorf("--namespace: %q is not in the input", o.namespace)
 	}
-	if err := o.output.Print(cmd.OutOrStdout(), r, r.text(o.namespace)+summary); err != nil || !failed {
+	if err := o.output.Print(cmd.OutOrStdout(), r.document(), r.text(o.namespace)+summary); err != nil || !failed {
 		return err
 	}
 	return output.ErrReported
@@ -104,6 +108,8 @@ func (o *options) validate(paths []string) error {
 		return errors.New("--exclude goes with manifests")
 	case slices.Contains(paths, "-") && slices.Contains(o.old, "-"):
 		return errors.New("standard input can be only one side of --diff")
+	case o.allowGains && len(o.old) == 0:
+		return errors.New("--allow-gains goes with --diff")
 	case slices.Contains(o.old, ""):
 		return errors.New("--diff needs a path")
 	}
@@ -116,57 +122,57 @@ func (o *options) check(ctx context.Context, stdin io.Reader, paths []string) (*
 	if err != nil {
 		return nil, err
 	}
-	var old *resolver.Resolver
+	kinds.KeepManifests = true
+	var old, current *report.Report
 	if len(o.old) > 0 {
-		reader, err := o.openManifests(o.old, stdin, kinds)
-		if err != nil {
+		if old, err = o.checkManifests(ctx, o.old, stdin, config, kinds); err != nil {
 			return nil, fmt.Errorf("--diff: %s", output.Printable(err.Error()))
-		}
-		if old, err = resolver.New(reader, config); err != nil {
-			return nil, err
 		}
 	}
 	if len(paths) == 0 {
-		return o.checkCluster(ctx, config, kinds, old)
+		current, err = o.checkCluster(ctx, config, kinds)
+	} else {
+		current, err = o.checkManifests(ctx, paths, stdin, config, kinds)
 	}
-
-	manifests, err := o.openManifests(paths, stdin, kinds)
+	// Report nothing else: without these files, any other finding could be wrong.
 	if faults := folder.FileErrors(err); len(faults) > 0 {
-		// Report nothing else: without these files, any other finding could be wrong.
-		report := resolver.NewReport()
-		for _, fault := range faults {
-			report.Errors = append(report.Errors, resolver.Finding{Code: codeUnusableFile, File: fault.File, Line: fault.Line, Message: fault.Message})
-		}
-		return &result{Report: report}, nil
+		unusable := mapSlice(faults, func(fault *folder.FileError) report.Finding { return findingOf(report.CodeUnusableFile, *fault) })
+		return &result{Report: &report.Report{Errors: unusable}}, nil
 	}
+	r := &result{Report: current}
+	if err == nil && old != nil {
+		r.diff, err = report.Compare(ctx, old, current)
+	}
+	return r, err
+}
+
+func (o *options) checkManifests(ctx context.Context, paths []string, stdin io.Reader, config resolver.Config, kinds resolver.Kinds) (*report.Report, error) {
+	manifests, err := folder.Open(paths, folder.Options{
+		Kinds: kinds, ServiceAccountTokens: o.policy.ServiceAccountTokens,
+		Stdin: stdin, DefaultNamespace: o.defaultNamespace, Exclude: o.exclude,
+	})
 	if err != nil {
 		return nil, err
 	}
-	r, err := checkObjects(ctx, manifests, config, old)
+	// Before a repository's first manifest, the old version is empty.
+	if !manifests.HasDocument() && !slices.Equal(paths, o.old) {
+		return nil, &folder.FileError{File: strings.Join(paths, ", "), Message: "has no document: check the paths, and the program that writes them"}
+	}
+	rp, err := newReport(ctx, manifests, config)
 	if err != nil {
 		return nil, err
 	}
 	for _, skipped := range manifests.Skipped() {
-		skipped.Code = codeSkipped
-		r.Warnings = append(r.Warnings, skipped)
+		rp.Warnings = append(rp.Warnings, findingOf(report.CodeSkipped, skipped))
 	}
-	return r, nil
+	return rp, nil
 }
 
-// The codes of findings about files. The resolver has the codes of findings about objects.
-const (
-	codeUnusableFile = "unusable-file"
-	codeSkipped      = "skipped"
-)
-
-func (o *options) openManifests(paths []string, stdin io.Reader, kinds resolver.Kinds) (*folder.Reader, error) {
-	return folder.Open(paths, folder.Options{
-		Kinds: kinds, ServiceAccountTokens: o.policy.ServiceAccountTokens,
-		Stdin: stdin, DefaultNamespace: o.defaultNamespace, Exclude: o.exclude,
-	})
+func findingOf(code string, fault folder.FileError) report.Finding {
+	return report.Finding{Code: code, File: fault.File, Line: fault.Line, Message: fault.Message}
 }
 
-func (o *options) checkCluster(ctx context.Context, config resolver.Config, kinds resolver.Kinds, old *resolver.Resolver) (*result, error) {
+func (o *options) checkCluster(ctx context.Context, config resolver.Config, kinds resolver.Kinds) (*report.Report, error) {
 	cluster, err := o.kube.OpenReader(kinds, resolver.DefaultMaxStaleness, slog.New(slog.DiscardHandler), o.policy.SecretNamespaces()...)
 	if err != nil {
 		return nil, err
@@ -179,20 +185,13 @@ func (o *options) checkCluster(ctx context.Context, config resolver.Config, kind
 	if err := cluster.WaitForSync(ctx); err != nil {
 		return nil, err
 	}
-	return checkObjects(ctx, cluster, config, old)
+	return newReport(ctx, cluster, config)
 }
 
-// checkObjects also compares them with old, unless that is nil.
-func checkObjects(ctx context.Context, reader resolver.Reader, config resolver.Config, old *resolver.Resolver) (*result, error) {
-	current, err := resolver.New(reader, config)
+func newReport(ctx context.Context, reader resolver.Reader, config resolver.Config) (*report.Report, error) {
+	r, err := resolver.New(reader, config)
 	if err != nil {
 		return nil, err
 	}
-	r := &result{}
-	if r.Report, err = current.Report(ctx); err != nil || old == nil {
-		return r, err
-	}
-	r.Diff = &diff{}
-	r.Diff.Gains, r.Diff.Losses, err = current.Diff(ctx, old)
-	return r, err
+	return report.New(ctx, r)
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
-	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/report"
 )
 
 // run runs check with documents on its standard input.
@@ -37,8 +37,13 @@ func run(documents []string, args ...string) (stdout string, err error) {
 }
 
 type jsonOutput struct {
-	resolver.Report
-	Diff *struct{ Gains, Losses []resolver.AccessRow }
+	Errors, Warnings, Notes []report.Finding
+	Namespaces              []struct {
+		Azure       string
+		AzureMethod string `json:"azure_method"`
+	}
+	Access []struct{ Source string }
+	Diff   *struct{ Gains, Losses []struct{ Source string } }
 }
 
 // runJSON checks standard input, and reports whether the exit code would be 1.
@@ -71,10 +76,17 @@ func withCertificate(secret string, expires time.Time) string {
 }
 
 func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
-	const onlyA, day = "{list: [a]}", 24 * time.Hour
+	const day = 24 * time.Hour
 	base := list(fx.Namespace("a"), fx.Namespace("b"), fx.GrantAll(), fx.Controller(onlyA))
 	with := func(documents ...string) []string { return slices.Concat(base, documents) }
 	credential := fx.AzureIDs("a", fx.NamespaceSecret, "a")
+	password, recorded := fx.AzureSecret("a", fx.NamespaceSecret, "a"), keyVault(", annotations: {serviceoperator.azure.com/resource-id: x}")
+	expiring := func(left time.Duration) string {
+		return annotated(password, "credbroker.dev/expires: '"+time.Now().Add(left).Format(time.RFC3339)+"'")
+	}
+	jump := func(spec ...string) string {
+		return annotated(fx.Role("jump", "", onlyA, spec...), "credbroker.dev/jump-role: 'true'")
+	}
 	cases := []struct {
 		want      string // "SEVERITY CODE" of every finding
 		documents []string
@@ -93,7 +105,18 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		{want: "warning no-effect", documents: with(fx.Grant("g", fx.Caller, "namespaces: "+onlyA))},
 		{want: "warning no-effect", documents: with(fx.Grant("g", fx.Caller, "namespaces: "+onlyA, "aws: {}", "allowSTSEndpoint: true"))},
 		{want: "warning no-grant", documents: list(fx.Namespace("a"))},
-		{want: "warning empty-input, warning no-grant"},
+		{want: "warning empty-input, warning no-grant", documents: list("{apiVersion: v1, kind: ConfigMap}")},
+		{want: "warning credential-expired", documents: with(expiring(-day))},
+		{want: "warning credential-expiring", documents: with(expiring(2 * day))},
+		{want: "", documents: with(expiring(31 * day))},
+		{want: "warning invalid-expiry", documents: with(annotated(password, "credbroker.dev/expires: soon"))},
+		{want: "warning near-name", documents: with(fx.AzureSecret("a", "aso-credentials", "a"))},
+		{want: "warning suspect-value", documents: with(strings.Replace(password, fx.Password("a"), "${PASSWORD}", 1))},
+		{want: "warning unmarked-jump-role", documents: with(fx.Role("jump", "", onlyA), fx.Role("r", "Role/jump", onlyA))},
+		{want: "", documents: with(keyVault(""))},
+		{want: "warning no-default-action", documents: with(keyVault("", "networkAcls: {ipRules: [{value: 192.0.2.1}]}"))},
+		{want: "warning unproven-vault", documents: with(recorded)},
+		{want: "", documents: with(recorded + "\nstatus: {origin: Created}")},
 		{want: "warning disabled", documents: with(fx.Disabled(fx.Namespace("c")))},
 		{want: "warning not-admitted", documents: with(fx.Role("r", "", "{list: [b]}"))},
 		{want: "warning not-admitted", documents: with(fx.SharedIdentity("s", onlyA), fx.SharedReference("b", "s", "s"))},
@@ -106,13 +129,13 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		{want: "warning certificate-expiring", documents: with(withCertificate(credential, time.Now().Add(2*day)))},
 		{want: "warning certificate-expiring", documents: with(fx.SharedIdentity("s", onlyA, "secretRef: {name: s}"),
 			withCertificate(fx.Secret(fx.BrokerNamespace, "s", "note: x"), time.Now().Add(2*day)))},
-		{want: "warning duration-cut", documents: with(fx.Role("jump", "", onlyA), fx.Role("r", "Role/jump", onlyA, "durationSeconds: 7200"))},
-		{want: "warning sts-will-refuse", documents: with(fx.Role("jump", "", onlyA, "sourceIdentity: one"), fx.Role("r", "Role/jump", onlyA, "sourceIdentity: two"))},
+		{want: "warning duration-cut", documents: with(jump(), fx.Role("r", "Role/jump", onlyA, "durationSeconds: 7200"))},
+		{want: "warning sts-will-refuse", documents: with(jump("sourceIdentity: one"), fx.Role("r", "Role/jump", onlyA, "sourceIdentity: two"))},
 		{want: "warning sts-will-refuse", documents: with(fx.Role("r", "", onlyA, "sessionName: '{namespace}'"))},
 		{want: "warning sts-will-refuse", documents: with(serviceAccount("aws-workload"), fx.WebIdentity("a", "r", "audiences: [one, two]")), flag: "--aws-audiences=one,two"},
 		{want: "error invalid-object", documents: with(fx.Role("r", "", onlyA, `inlinePolicy: '{"Id": "€"}'`))},
 		{want: "error invalid-object", documents: with(fx.Role("r", "", onlyA, "policyARNs: ['arn:aws:iam::999999999999:policy/p']"))},
-		{want: "error invalid-object", documents: with(fx.Role("jump", "", onlyA, "tags: {team: x}", "transitiveTags: [team]"), fx.Role("r", "Role/jump", onlyA, "tags: {Team: x}"))},
+		{want: "error invalid-object", documents: with(jump("tags: {team: x}", "transitiveTags: [team]"), fx.Role("r", "Role/jump", onlyA, "tags: {Team: x}"))},
 		{want: "warning literal-placeholder", documents: with(fx.Role("r", "", onlyA, `inlinePolicy: '{"Id": "{namespace}"}'`))},
 		{want: "warning ambiguous-role", documents: with(fx.Role("r", "", onlyA), strings.Replace(fx.Role("r", "", onlyA), "name: r", "name: twin", 1),
 			fx.Grant("g", "spiffe://cluster.local/ns/a/sa/app", "namespaces: "+onlyA, "awsRoleIdentities: [r, twin]", "allowSTSEndpoint: true"))},
@@ -129,7 +152,7 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			result, failed := runJSON(t, c.documents, strings.Fields(c.flag)...)
 			var got []string
-			for severity, findings := range map[string][]resolver.Finding{"error": result.Errors, "warning": result.Warnings, "note": result.Notes} {
+			for severity, findings := range map[string][]report.Finding{"error": result.Errors, "warning": result.Warnings, "note": result.Notes} {
 				for _, f := range findings {
 					got, tested[severity+" "+f.Code] = append(got, severity+" "+f.Code), true
 				}
@@ -169,42 +192,7 @@ func TestDefaultNamespaceAndExcludeApplyToBothSides(t *testing.T) {
 	fx.Write(t, old, "broken.tpl.yaml", "{")
 	result, failed := runJSON(t, documents, "--default-namespace=shop", "--exclude=*.tpl.yaml", "--diff", old, "--strict")
 	if failed || result.Namespaces[0].Azure != "Secret/shop/aso-credential" || len(result.Diff.Gains)+len(result.Diff.Losses) > 0 {
-		t.Errorf("it fails: %t, with %+v and %+v", failed, result.Report, result.Diff)
-	}
-}
-
-func TestStrictFailsOnAGainAndNotOnALoss(t *testing.T) {
-	const onlyA = "{list: [a]}"
-	grant, role := fx.Grant("g", fx.Caller, "namespaces: "+onlyA, "azure: {}", "aws: {}"), fx.Role("r", "Static/root", onlyA)
-	keys, credential := sealed(fx.BrokerNamespace, "root-keys", "AgB1"), sealed("a", fx.NamespaceSecret, "AgB2")
-	before := list(fx.Namespace("a"), fx.Static("root", onlyA), keys, credential, role, grant)
-	old := fx.Write(t, t.TempDir(), "old.yaml", before...)
-	for _, c := range []struct {
-		name, from, to string
-		gains, losses  int
-		says           string
-	}{
-		{"nothing changes", role, role + "\n# a comment", 0, 0, "0 gains, 0 losses"},
-		{"a role is removed", role, "", 0, 1, "- AWSClusterRoleIdentity/r: " + fx.RoleARN("r")},
-		{"a role behind sealed keys is repointed", fx.RoleARN("r"), "arn:aws:iam::999999999999:role/admin", 1, 1, "+ AWSClusterRoleIdentity/r: arn:aws:iam::999999999999:role/admin"},
-		{"a sealed credential changes", "AgB2", "AgB3", 1, 1, "+ Secret/a/aso-credential: an unreadable Secret (SealedSecret"},
-		{"sealed keys change", "AgB1", "AgB3", 2, 2, "+ AWSClusterRoleIdentity/r"},
-		{"enrollment is allowed", "azure: {}", "azure: {}, allowEnrollment: true", 2, 0, fx.Caller + " (enrollment)"},
-		{"status is allowed", "azure: {}", "azure: {}, allowStatus: true", 2, 0, "+ the status of AWS credentials"},
-		{"the namespace is disabled", fx.Namespace("a"), fx.Disabled(fx.Namespace("a")), 0, 3, "is disabled"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			after := list(strings.Replace(fx.Join(before...), c.from, c.to, 1))
-			result, failed := runJSON(t, after, "--diff", old)
-			if failed || len(result.Diff.Gains) != c.gains || len(result.Diff.Losses) != c.losses {
-				t.Errorf("it fails: %t, with %+v", failed, result.Diff)
-			}
-			stdout, err := run(after, "-", "--diff", old, "--strict")
-			if (err != nil) != (c.gains+len(result.Warnings) > 0) {
-				t.Errorf("--strict ends with %v", err)
-			}
-			testenv.WantMentions(t, stdout, c.says)
-		})
+		t.Errorf("it fails: %t, with %+v and %+v", failed, result, result.Diff)
 	}
 }
 

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
@@ -44,6 +45,8 @@ func mapSlice[T, U any](items []T, f func(T) U) []U {
 	}
 	return mapped
 }
+
+func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
 // abbreviate lists the first few names, and counts the rest.
 func abbreviate(names []string) string {

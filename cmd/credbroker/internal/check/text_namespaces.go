@@ -1,13 +1,11 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/credbroker/credbroker/internal/group"
-	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/report"
 )
 
 // maxNamespaceBlocks bounds the overview of an input in which few namespaces are alike.
@@ -15,28 +13,28 @@ const maxNamespaceBlocks = 20
 
 // overview describes what callers can get in each namespace of a report.
 type overview struct {
-	access   map[string][]resolver.AccessRow // by namespace
+	access   map[string][]report.Access // by namespace
 	isSource map[string]bool
 	users    map[string]int // how many namespaces each AWS identity admits
 	detailed bool
 }
 
-func (p *page) namespaces(report *resolver.Report, detailed bool) {
-	o := overview{access: map[string][]resolver.AccessRow{}, isSource: map[string]bool{}, users: map[string]int{}, detailed: detailed}
-	for _, a := range report.Access {
+func (p *page) namespaces(rp *report.Report, detailed bool) {
+	o := overview{access: map[string][]report.Access{}, isSource: map[string]bool{}, users: map[string]int{}, detailed: detailed}
+	for _, a := range rp.Access {
 		o.access[a.Namespace] = append(o.access[a.Namespace], a)
 	}
-	for _, source := range report.Sources {
+	for _, source := range rp.Sources {
 		o.isSource[source] = true
 	}
-	for _, ns := range report.Namespaces {
+	for _, ns := range rp.Namespaces {
 		for _, identity := range ns.AWS {
 			o.users[identity]++
 		}
 	}
 
-	nameOf := func(ns resolver.NamespaceReport) string { return ns.Name }
-	groups := fold(report.Namespaces, func(ns resolver.NamespaceReport) string { return o.describe(ns, true) })
+	nameOf := func(ns report.Namespace) string { return ns.Name }
+	groups := fold(rp.Namespaces, func(ns report.Namespace) string { return o.describe(ns, true) })
 	var omitted []string
 	for i, alike := range groups {
 		if i >= maxNamespaceBlocks {
@@ -55,7 +53,7 @@ func (p *page) namespaces(report *resolver.Report, detailed bool) {
 
 // describe lists each credential under the callers that can get it. With general, it leaves out
 // the names that are particular to the namespace, so that alike namespaces read the same.
-func (o *overview) describe(ns resolver.NamespaceReport, general bool) string {
+func (o *overview) describe(ns report.Namespace, general bool) string {
 	var p page
 	granted := map[string]bool{}
 	type offer struct {
@@ -63,21 +61,20 @@ func (o *overview) describe(ns resolver.NamespaceReport, general bool) string {
 		items       []string
 	}
 	var offers []offer
-	for _, rows := range group.By(o.access[ns.Name], func(a resolver.AccessRow) [2]string { return [2]string{a.Caller, a.Via} }) {
-		next := offer{caller: rows[0].Caller, via: rows[0].Via}
+	for _, rows := range group.By(o.access[ns.Name], func(a report.Access) [2]string { return [2]string{a.Caller, a.Via.String()} }) {
+		next := offer{caller: rows[0].Caller, via: rows[0].Via.String()}
 		if general {
 			next.caller = generalize(next.caller, ns.Name)
 		}
 		for _, a := range rows {
 			granted[a.Source] = true
 			a.Source = o.label(ns, a.Source, general)
-			if o.detailed {
-				next.items = append(next.items, describeAccess(a))
-			} else {
-				next.items = append(next.items, cmp.Or(a.Source, a.Identity))
+			if o.detailed || a.Source == "" {
+				a.Source = describeAccess(a)
 			}
+			next.items = append(next.items, a.Source)
 		}
-		next.items = slices.Compact(slices.Sorted(slices.Values(next.items)))
+		next.items = distinct(next.items)
 		offers = append(offers, next)
 	}
 	for _, same := range group.By(offers, func(f offer) string { return fmt.Sprint(f.items) }) {
@@ -98,7 +95,7 @@ func (o *overview) describe(ns resolver.NamespaceReport, general bool) string {
 	if len(unused) > 0 {
 		p.line(1, "granted to no caller")
 	}
-	for _, item := range slices.Compact(slices.Sorted(slices.Values(unused))) {
+	for _, item := range distinct(unused) {
 		p.line(2, item)
 	}
 	if ns.Azure == "" {
@@ -107,7 +104,7 @@ func (o *overview) describe(ns resolver.NamespaceReport, general bool) string {
 	return p.String()
 }
 
-func (o *overview) label(ns resolver.NamespaceReport, source string, general bool) string {
+func (o *overview) label(ns report.Namespace, source string, general bool) string {
 	text := source
 	switch kind, _, _ := strings.Cut(source, "/"); {
 	case general && o.users[source] == 1:
@@ -119,7 +116,7 @@ func (o *overview) label(ns resolver.NamespaceReport, source string, general boo
 	case o.isSource[source]:
 		text += " (source)"
 	case source != "" && source == ns.Azure:
-		text += " (" + ns.AzureMethod + "), the default"
+		text += " (" + methodOf(ns) + "), the default"
 	}
 	return text
 }

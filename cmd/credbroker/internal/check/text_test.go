@@ -84,8 +84,8 @@ func TestAFoldedDiffStillShowsEveryIdentity(t *testing.T) {
 	for i := range 30 {
 		testenv.WantMentions(t, stdout, fmt.Sprintf("+ AWSClusterRoleIdentity/role%d: %s,", i, fx.RoleARN(fmt.Sprint("admin", i))))
 	}
-	if rows := strings.Count(stdout, "+ AWSClusterRoleIdentity/audit"); rows != 2 {
-		t.Errorf("the shared role has %d rows, want one for the 30 namespaces and one for its rule:\n%s", rows, stdout)
+	if rows := strings.Count(stdout, "+ AWSClusterRoleIdentity/audit"); rows != 1 {
+		t.Errorf("the shared role has %d rows, want one for the 30 namespaces:\n%s", rows, stdout)
 	}
 }
 

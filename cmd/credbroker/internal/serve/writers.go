@@ -8,7 +8,7 @@ import (
 
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/eventwriter"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/statuswriter"
+	"github.com/credbroker/credbroker/internal/kubewrite"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server"
 )
@@ -24,13 +24,13 @@ func (f *serveFlags) runWriters(ctx context.Context, r *resolver.Resolver, broke
 	}
 	writers, running := errgroup.WithContext(ctx)
 	if f.kube.WriteStatus {
-		writers.Go(func() error { return statuswriter.Run(running, config, r, r.Config().BrokerNamespace, log) })
+		writers.Go(func() error { return kubewrite.Ready(running, config, r, r.Config().BrokerNamespace, log) })
 	}
 	if f.kube.WriteEvents {
 		writers.Go(func() error { return eventwriter.Run(running, config, r.Reader().Kinds(), broker.Credentials, log) })
 	}
 	if f.kube.CreateControllerIdentity {
-		writers.Go(func() error { return statuswriter.CreateControllerIdentity(running, config, log) })
+		writers.Go(func() error { return kubewrite.CreateControllerIdentity(running, config, log) })
 	}
 	if err := writers.Wait(); err != nil {
 		return err

@@ -1,0 +1,106 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/inventory"
+	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
+)
+
+// Access is one thing that one caller can get for one namespace.
+type Access struct {
+	Caller    string
+	Via       resolver.Access
+	Namespace string
+	// Source is the Secret or the identity. It is empty for the right to see the status of
+	// the credentials in the cloud StatusOf.
+	Source   string
+	Identity Identity
+	StatusOf plan.Cloud
+	// Scope is set for Azure.
+	Scope string
+
+	// causes are the objects that give it: the credential's parts, and then the grants.
+	causes []object.Key
+}
+
+// accessKey is who gets which object's token. What the object holds is compared by its fields.
+type accessKey struct {
+	caller, namespace, source, namedBy, scope string
+	via                                       resolver.Access
+	statusOf                                  plan.Cloud
+}
+
+func (a Access) key() accessKey {
+	return accessKey{a.Caller, a.Namespace, a.Source, a.Identity.NamedBy, a.Scope, a.Via, a.StatusOf}
+}
+
+func (rp *Report) accessKeys() map[accessKey]bool {
+	keys := make(map[accessKey]bool, len(rp.Access))
+	for _, row := range rp.Access {
+		keys[row.key()] = true
+	}
+	return keys
+}
+
+func keysOf(objects []*object.Object) (keys []object.Key) {
+	for _, o := range objects {
+		keys = append(keys, o.Key)
+	}
+	return keys
+}
+
+func compareAccess(a, b Access) int {
+	return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Via.String(), b.Via.String()), cmp.Compare(a.Source, b.Source),
+		cmp.Compare(a.StatusOf, b.StatusOf), cmp.Compare(a.Identity.TenantID, b.Identity.TenantID),
+		cmp.Compare(a.Identity.NamedBy, b.Identity.NamedBy), cmp.Compare(a.Scope, b.Scope))
+}
+
+func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
+	var rows []Access
+	for _, caller := range callers {
+		who := Access{Caller: caller.Name, Via: caller.Access, Namespace: t.Namespace.Key.Name, causes: keysOf(caller.Grants)}
+		for _, cloud := range caller.SeesStatusOf() {
+			row := who
+			row.StatusOf = cloud
+			rows = append(rows, row)
+		}
+		for p, refused := range rp.inventory.Tokens(t, caller) {
+			switch {
+			case refused == nil:
+				rows = append(rows, rp.rowsOf(who, p)...)
+			case caller.Access == resolver.STSEndpoint && refused.Reason == brokerv1.ReasonCredentialInvalid:
+				rp.checkAmbiguity(who.Namespace, refused)
+			}
+		}
+	}
+	slices.SortFunc(rows, compareAccess)
+	rp.Access = append(rp.Access, slices.CompactFunc(rows, func(a, b Access) bool { return compareAccess(a, b) == 0 })...)
+}
+
+// rowsOf returns a row for each Entra tenant that the plan's credential may be used in.
+func (rp *Report) rowsOf(who Access, p *plan.Plan) (rows []Access) {
+	id := p.Identity()
+	who.Source = id.GetSource()
+	v := rp.verdicts[rp.input.keys[who.Source]]
+	who.Identity, who.causes = rp.identityOf(v), slices.Concat(keysOf(v.Parts), who.causes)
+	switch c := p.Credential.(type) {
+	case *plan.AWS:
+		who.Identity.AWS = c // with {namespace} filled in
+	case *plan.Azure:
+		who.Scope = c.Scope
+	}
+	if secret := rp.input.declared[object.Key{Kind: object.KindSecret, Namespace: who.Namespace, Name: id.GetLastCredential()}]; secret != nil && id.GetShared() {
+		who.Identity.NamedBy, who.Identity.SubscriptionID = secret.Key.Name, id.GetSubscriptionId()
+		who.causes = slices.Insert(who.causes, 0, secret.Key)
+	}
+	rows = append(rows, who)
+	for _, who.Identity.TenantID = range p.AdditionalTenants {
+		rows = append(rows, who)
+	}
+	return rows
+}
