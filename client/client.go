@@ -31,6 +31,9 @@ type Options struct {
 	EnrollAddress string
 	// ServerName is the name in the broker's certificate. Empty means HOST.
 	ServerName string
+	// UseHTTPSProxy makes the client follow HTTPS_PROXY and NO_PROXY. By default it connects
+	// directly, since those variables are usually set for the clouds.
+	UseHTTPSProxy bool
 	// Logger logs reloads, retries, failed renewals and each use of a fallback token.
 	// Nil discards the log.
 	Logger *slog.Logger
@@ -51,6 +54,9 @@ type Client struct {
 func New(broker string, options Options) (*Client, error) {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if !options.UseHTTPSProxy {
+		options.DialOptions = append([]grpc.DialOption{grpc.WithNoProxy()}, options.DialOptions...)
 	}
 	channel, err := newChannel(broker, options)
 	if err != nil {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"regexp"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -65,11 +66,18 @@ func (e *Error) brokerDown() bool {
 	return e.Reason == brokerv1.ReasonShuttingDown || e.Reason == brokerv1.ReasonNotSynced
 }
 
+// proxyRefusal finds the status in gRPC's error, which quotes an HTTP proxy's whole reply.
+var proxyRefusal = regexp.MustCompile(`failed to do connect handshake, response: \W+HTTP/\S+ (\d+)`)
+
 func newError(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
 	st := status.Convert(err)
 	reason, retryAfter := retry.Details(err)
-	return &Error{Code: st.Code(), Reason: reason, Message: st.Message(), RetryAfter: retryAfter}
+	message := st.Message()
+	if found := proxyRefusal.FindStringSubmatch(message); found != nil && reason == "" {
+		message = "the HTTP proxy answered " + found[1] + ": check HTTPS_PROXY, or add the broker to NO_PROXY"
+	}
+	return &Error{Code: st.Code(), Reason: reason, Message: message, RetryAfter: retryAfter}
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -91,16 +93,43 @@ func (c *Credential) cached(key string, challenged bool) (*client.Token, bool) {
 
 // ClientOptions points an ARM client at the cloud in a reply of
 // client.ClientConfig, with the credential's additional tenants as auxiliary
-// tenants. Given an AWS reply, they make the SDK's constructors fail.
+// tenants. ARM takes at most three: with more, each call fails until AuxiliaryTenants
+// is cut to those that the client needs. Given an AWS reply, the options make the
+// SDK's constructors fail.
 func ClientOptions(config *brokerv1.GetClientConfigResponse) *arm.ClientOptions {
 	azure := config.GetAzure()
 	return &arm.ClientOptions{
 		AuxiliaryTenants: slices.Clone(azure.GetAdditionalTenants()),
-		ClientOptions: policy.ClientOptions{Cloud: cloud.Configuration{
-			ActiveDirectoryAuthorityHost: azure.GetAuthorityHost(),
-			Services: map[cloud.ServiceName]cloud.ServiceConfiguration{
-				cloud.ResourceManager: {Endpoint: azure.GetArmEndpoint(), Audience: azure.GetArmAudience()},
+		ClientOptions: policy.ClientOptions{
+			Cloud: cloud.Configuration{
+				ActiveDirectoryAuthorityHost: azure.GetAuthorityHost(),
+				Services: map[cloud.ServiceName]cloud.ServiceConfiguration{
+					cloud.ResourceManager: {Endpoint: azure.GetArmEndpoint(), Audience: azure.GetArmAudience()},
+				},
 			},
-		}},
+			PerRetryPolicies: []policy.Policy{auxiliaryLimit{}},
+		},
 	}
 }
+
+const maxAuxiliaryTokens = 3
+
+// auxiliaryLimit counts the tokens in a request, since the caller may have changed AuxiliaryTenants.
+type auxiliaryLimit struct{}
+
+func (auxiliaryLimit) Do(request *policy.Request) (*http.Response, error) {
+	if n := strings.Count(request.Raw().Header.Get("x-ms-authorization-auxiliary"), "Bearer "); n > maxAuxiliaryTokens {
+		return nil, tooManyTenantsError(n)
+	}
+	return request.Next()
+}
+
+type tooManyTenantsError int
+
+func (n tooManyTenantsError) Error() string {
+	return fmt.Sprintf("azurecred: ARM takes at most %d auxiliary tenants, and this client has %d: shorten the credential's AZURE_ADDITIONAL_TENANTS, or the client's AuxiliaryTenants",
+		maxAuxiliaryTokens, int(n))
+}
+
+// NonRetriable stops the SDK's retries.
+func (tooManyTenantsError) NonRetriable() {}

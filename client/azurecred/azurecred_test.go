@@ -2,6 +2,7 @@ package azurecred_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -64,6 +65,24 @@ func TestAnARMClientKeepsItsTokenUntilRefreshAtAndStopsOnARefusal(t *testing.T) 
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestAnARMClientSendsAtMostThreeAuxiliaryTokens(t *testing.T) {
+	_, c := scripted.Start(t, scripted.Token("a", time.Hour))
+	config := testenv.Must(c.ClientConfig(t.Context(), scripted.Azure("team-a")))
+	config.GetAzure().AdditionalTenants = []string{"a", "b", "c", "d", "e"}
+	callWith := func(tenants int) error {
+		options := azurecred.ClientOptions(config)
+		options.Transport, options.AuxiliaryTenants = echo{}, options.AuxiliaryTenants[:tenants]
+		sdk := testenv.Must(arm.NewClient("test", "v1.0.0", azurecred.New(c, scripted.Azure("team-a")), options))
+		response, err := sdk.Pipeline().Do(testenv.Must(runtime.NewRequest(t.Context(), http.MethodGet, sdk.Endpoint())))
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	}
+	testenv.NoError(t, callWith(3))
+	testenv.WantMentions(t, fmt.Sprint(callWith(4)), "at most 3", "AZURE_ADDITIONAL_TENANTS")
 }
 
 func TestEachRequestHasItsOwnTokenAndAChallengeReplacesIt(t *testing.T) {

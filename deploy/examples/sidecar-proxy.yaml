@@ -66,7 +66,12 @@ spec:
       - name: app
         image: your-app
         env:
+        # Without these, an SDK sends the auth token to the pod's HTTP proxy. Add your own hosts.
+        - {name: NO_PROXY, value: "127.0.0.1,localhost"}
+        - {name: no_proxy, value: "127.0.0.1,localhost"}
         - {name: AWS_REGION, value: eu-west-1}
+        - {name: AWS_DEFAULT_REGION, value: eu-west-1}  # boto3 reads only this one.
+        - {name: AWS_EC2_METADATA_DISABLED, value: "true"}  # A refusal must not lead to the node's role.
         - {name: AWS_CONTAINER_CREDENTIALS_FULL_URI, value: "http://127.0.0.1:8181/aws"}
         - {name: AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE, value: /etc/credbroker/proxy/token}
         - {name: IDENTITY_ENDPOINT, value: "http://127.0.0.1:8181/azure"}

@@ -24,7 +24,12 @@ spec:
       - name: reports
         image: your-app
         env:
+        # The pod's HTTP proxy, if it has one, cannot reach the broker. Add your own hosts.
+        - {name: NO_PROXY, value: credbroker.credbroker-system.svc}
+        - {name: no_proxy, value: credbroker.credbroker-system.svc}
         - {name: AWS_REGION, value: eu-west-1}
+        - {name: AWS_DEFAULT_REGION, value: eu-west-1}  # boto3 reads only this one.
+        - {name: AWS_EC2_METADATA_DISABLED, value: "true"}  # A refusal must not lead to the node's role.
         - {name: AWS_ROLE_ARN, value: "arn:aws:iam::123456789012:role/reports"}
         - {name: AWS_WEB_IDENTITY_TOKEN_FILE, value: /etc/credbroker/sts/token}
         - {name: AWS_ENDPOINT_URL_STS, value: "https://credbroker.credbroker-system.svc:8445"}

@@ -9,7 +9,9 @@ import (
 )
 
 var containerCredentials = &protocol{
-	authHeader: "Authorization",
+	name:       "aws",
+	presented:  func(r *http.Request) []string { return r.Header.Values("Authorization") },
+	authAdvice: "the Authorization header must be the content of the proxy's auth token file",
 	timeout:    1500 * time.Millisecond, // Python hangs up after 2 s, and would not see the reason.
 	reply:      awsReply,
 	errorBody: func(r *rejection) any {

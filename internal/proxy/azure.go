@@ -15,12 +15,23 @@ import (
 )
 
 var appService = &protocol{
-	authHeader: "X-IDENTITY-HEADER",
+	name:       "azure",
+	presented:  azureAuthToken,
+	authAdvice: "the X-IDENTITY-HEADER header must be the content of the proxy's auth token file; or ask /azure/CONTENT, with the header Metadata: true",
 	timeout:    10 * time.Second,
 	reply:      azureReply,
 	errorBody: func(r *rejection) any {
 		return map[string]any{"statusCode": r.status, "message": r.Error()}
 	},
+}
+
+// azureAuthToken also takes the auth token from the path, for Terraform's provider, which can send no
+// header but Metadata. A forged GET cannot send that one, so a leaked URL is not enough.
+func azureAuthToken(r *http.Request) []string {
+	if inPath, ok := strings.CutPrefix(r.URL.Path, "/azure/"); ok && inPath != "" && r.Header.Get("Metadata") == "true" {
+		return []string{inPath}
+	}
+	return r.Header.Values("X-IDENTITY-HEADER")
 }
 
 // azureParameters are all that a request may carry. The last two are hints that
@@ -41,9 +52,11 @@ func azureReply(ctx context.Context, w *watcher, r *http.Request) (any, error) {
 	if asked := query.Get("client_id"); asked != "" && !strings.EqualFold(asked, clientID) {
 		return nil, invalid(http.StatusBadRequest, "client_id must be the target's, "+clientID+", or absent: check AZURE_CLIENT_ID")
 	}
+	expires := lease.Azure(token.ExpiresAt).Unix()
 	return map[string]any{
 		"access_token": token.Reveal().GetAzure().GetAccessToken(),
-		"expires_on":   strconv.FormatInt(lease.Azure(token.ExpiresAt).Unix(), 10),
+		"expires_on":   strconv.FormatInt(expires, 10),
+		"expires_in":   strconv.FormatInt(expires-time.Now().Unix(), 10), // Terraform's provider reads only this.
 		"resource":     query.Get("resource"),
 		"token_type":   "Bearer",
 		"client_id":    clientID,

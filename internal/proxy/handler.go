@@ -23,7 +23,10 @@ const reasonNoBroker brokerv1.Reason = "BROKER_UNAVAILABLE"
 
 // protocol is one cloud's way to ask for a token.
 type protocol struct {
-	authHeader string
+	name string
+	// presented returns what a request gives as the auth token, and authAdvice says how to give it.
+	presented  func(*http.Request) []string
+	authAdvice string
 	// timeout is how long a request may wait for the broker.
 	timeout   time.Duration
 	reply     func(context.Context, *watcher, *http.Request) (any, error)
@@ -53,11 +56,10 @@ type handler struct {
 
 func newHandler(broker *client.Client, authToken authToken, options Options, log *slog.Logger) *handler {
 	h := &handler{authToken: authToken, watchers: map[*protocol]*watcher{}, log: log}
-	if options.Azure != nil {
-		h.watchers[appService] = newWatcher(broker, options.Azure, "azure", h.log)
-	}
-	if options.AWS != nil {
-		h.watchers[containerCredentials] = newWatcher(broker, options.AWS, "aws", h.log)
+	for p, target := range map[*protocol]*brokerv1.Target{appService: options.Azure, containerCredentials: options.AWS} {
+		if target != nil {
+			h.watchers[p] = newWatcher(broker, target, p.name, log)
+		}
 	}
 	return h
 }
@@ -82,10 +84,10 @@ func (h *handler) ready() error {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var p *protocol
-	switch strings.TrimSuffix(r.URL.Path, "/") {
-	case "/aws":
+	switch path := r.URL.Path + "/"; {
+	case strings.HasPrefix(path, "/aws/"):
 		p = containerCredentials
-	case "/azure":
+	case strings.HasPrefix(path, "/azure/"):
 		p = appService
 	default:
 		http.Error(w, "credbroker: the proxy serves /aws and /azure", http.StatusNotFound)
@@ -96,7 +98,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := h.reply(p, r)
 	if err != nil {
 		rejected := asRejection(err)
-		h.log.Warn("request rejected", "path", r.URL.Path, "reason", rejected.reason, "detail", rejected.message)
+		// The path may hold the auth token.
+		h.log.Warn("request rejected", "cloud", p.name, "reason", rejected.reason, "detail", rejected.message)
 		if rejected.retryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(int((rejected.retryAfter+time.Second-1)/time.Second)))
 		}
@@ -112,11 +115,8 @@ func (h *handler) reply(p *protocol, r *http.Request) (any, error) {
 	case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 		// A web page whose own name resolves to loopback sends that name.
 		return nil, invalid(http.StatusForbidden, "the Host header must be localhost or a loopback address")
-	case !h.authToken.matches(r.Header.Values(p.authHeader)):
-		return nil, &rejection{
-			status: http.StatusUnauthorized, reason: brokerv1.ReasonUnauthenticated,
-			message: "the " + p.authHeader + " header must be the content of the proxy's auth token file",
-		}
+	case !h.authToken.matches(p.presented(r)):
+		return nil, &rejection{status: http.StatusUnauthorized, reason: brokerv1.ReasonUnauthenticated, message: p.authAdvice}
 	case r.Method != http.MethodGet:
 		return nil, invalid(http.StatusBadRequest, "the method must be GET")
 	case watcher == nil:

@@ -96,7 +96,7 @@ func TestRepliesNeedNoCallAndExpireEarly(t *testing.T) {
 			},
 			"/azure/?resource=https://management.core.windows.net&client_id=" + strings.ToUpper(scripted.ClientID): {
 				"access_token": "secret-a", "token_type": "Bearer", "client_id": scripted.ClientID,
-				"resource": "https://management.core.windows.net", "expires_on": fmt.Sprint(time.Now().Unix() + 600),
+				"resource": "https://management.core.windows.net", "expires_on": fmt.Sprint(time.Now().Unix() + 600), "expires_in": "600",
 			},
 		} {
 			if _, got := send(t, h, request(path)); !cmp.Equal(got, want) {
@@ -105,6 +105,30 @@ func TestRepliesNeedNoCallAndExpireEarly(t *testing.T) {
 		}
 		if got := len(broker.Requests()); got != calls {
 			t.Errorf("the requests caused %d calls", got-calls)
+		}
+	})
+}
+
+func TestTheAuthTokenMayBeInThePathOnlyBesideTheMetadataHeader(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		_, h := start(t, scripted.Token("a", time.Hour))
+		var log testenv.Buffer
+		h = &handler{authToken: h.authToken, watchers: h.watchers, log: slog.New(slog.NewTextHandler(&log, nil))}
+		asTerraform := func(path, metadata string) *http.Request {
+			r := request(path + "?api-version=2018-02-01&resource=https://management.azure.com")
+			r.Header = http.Header{"Metadata": {metadata}}
+			return r
+		}
+		if status, body := send(t, h, asTerraform("/azure/"+authValue, "true")); status != http.StatusOK || body["expires_in"] != "600" {
+			t.Errorf("got %d %v", status, body)
+		}
+		for _, r := range []*http.Request{
+			asTerraform("/azure/"+authValue, ""), asTerraform("/azure/"+authValue+"x", "true"), asTerraform("/azure/", "true"), asTerraform("/azure", "true"),
+		} {
+			wantRejection(t, h, r, http.StatusUnauthorized, brokerv1.ReasonUnauthenticated)
+		}
+		if strings.Count(log.String(), "request rejected") != 4 || strings.Contains(log.String(), authValue) {
+			t.Errorf("the log is:\n%s", &log)
 		}
 	})
 }
@@ -259,6 +283,7 @@ func FuzzOnlyAProperRequestGetsAToken(f *testing.F) {
 	f.Add("GET", "127.0.0.1", "/azure", "resource=%ff&client_id=%zz", authValue, authValue)
 	f.Add("GET", "127.0.0.1", "/aws", "", "", authValue)
 	f.Add("GET", "localhost@example.test", "/aws", "", authValue, "")
+	f.Add("GET", "localhost", "/azure/"+authValue, "resource=x", "", "")
 	f.Add("HEAD", "localhost", "/azure/../aws", "", authValue, authValue)
 	_, h := start(f, scripted.Token("a", 24*time.Hour))
 	f.Fuzz(func(t *testing.T, method, host, path, query, awsAuth, azureAuth string) {

@@ -74,9 +74,14 @@ type broker struct {
 func startBroker(t *testing.T) *broker {
 	t.Helper()
 	b := &broker{OneTenant: brokertest.NewOneTenant(t), address: testenv.FreeAddress(t)}
+	b.serve(t)
+	return b
+}
+
+func (b *broker) serve(t *testing.T) {
+	t.Helper()
 	b.process = b.Serve(t, b.address)
 	b.env = append(b.ClientEnv(b.address), b.sdkEnv()...)
-	return b
 }
 
 // sdkEnv sends every AWS call to the simulator.

@@ -77,6 +77,13 @@ def test_the_functions_find_the_broker_in_the_environment(broker, monkeypatch):
     assert broker.requests[0].as_caller == "other"
 
 
+def test_an_environment_that_is_meant_for_enrollment_is_named(monkeypatch):
+    monkeypatch.setenv("CREDBROKER_BROKER", "localhost:8443")
+    monkeypatch.setenv("CREDBROKER_ENROLL_TOKEN_FILE", "token")
+    with pytest.raises(ValueError, match="cannot enroll"):
+        Client.from_environment()
+
+
 def test_a_token_does_not_print_its_secrets(client):
     assert "secret-" not in repr([client.token(TEAM_A), client.token(AWSTarget("team-a"))])
 

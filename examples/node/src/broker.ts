@@ -92,6 +92,7 @@ export class Broker {
     if (!this.#connection?.files.equals(files)) {
       const client = new BrokerService(`dns:///${address}`, credentials.createSsl(ca, key, cert), {
         "grpc.service_config": JSON.stringify(serviceConfig),
+        "grpc.enable_http_proxy": 0, // https_proxy is usually set for the clouds, and cannot reach the broker.
         // By default gRPC is slow to find new replicas, and to reconnect after an outage.
         "grpc.dns_min_time_between_resolutions_ms": 1000,
         "grpc.initial_reconnect_backoff_ms": 100,

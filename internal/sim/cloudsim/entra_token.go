@@ -21,6 +21,7 @@ type Token struct {
 
 type tokenClaims struct {
 	Token
+	ObjectID string           `json:"oid"`
 	ID       string           `json:"uti"`
 	IssuedAt *jwt.NumericDate `json:"iat"`
 	Expiry   *jwt.NumericDate `json:"exp"`
@@ -45,6 +46,7 @@ func (e *Entra) issue(token Token) string {
 	now := time.Now()
 	return must(jwt.NewWithClaims(jwt.SigningMethodHS256, tokenClaims{
 		Token:    token,
+		ObjectID: uuid.NewSHA1(uuid.Nil, []byte(token.ClientID)).String(),
 		ID:       uuid.NewString(),
 		IssuedAt: jwt.NewNumericDate(now),
 		Expiry:   jwt.NewNumericDate(now.Add(token.lifetime())),

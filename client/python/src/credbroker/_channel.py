@@ -68,15 +68,17 @@ class TLSFiles(NamedTuple):
 class Channel:
     """A gRPC channel, replaced whenever its files change: gRPC cannot swap a channel's certificates."""
 
-    def __init__(self, target: str, files: TLSFiles | None, server_name: str | None) -> None:
+    def __init__(self, target: str, files: TLSFiles | None, server_name: str | None, use_proxy: bool) -> None:
         self._target, self._files = target, files
-        self._options = _OPTIONS + ([("grpc.ssl_target_name_override", server_name)] if server_name else [])
+        self._options = [*_OPTIONS, ("grpc.enable_http_proxy", int(use_proxy))]
+        if server_name:
+            self._options.append(("grpc.ssl_target_name_override", server_name))
         self._lock = threading.Lock()  # Guards the rest.
         self._closed = False
         self._seen: list[bytes] | str = []  # The files as last read, or why they could not be.
         if files is None:
             self._channel = grpc.insecure_channel(
-                target, [*_OPTIONS, ("grpc.default_authority", "localhost")]
+                target, [*self._options, ("grpc.default_authority", "localhost")]
             )
         else:
             self._seen = files.read()

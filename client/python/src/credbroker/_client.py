@@ -28,7 +28,8 @@ class Client:
 
     ``ca``, ``cert`` and ``key`` are PEM files, required for HOST:PORT, and read again when they
     change. A call waits up to ``timeout`` seconds for a broker that is not up, tries again for a
-    few seconds after a temporary failure, and raises a refusal at once.
+    few seconds after a temporary failure, and raises a refusal at once. It connects directly,
+    unless ``use_https_proxy`` makes it follow ``https_proxy`` and ``no_proxy``.
     """
 
     def __init__(
@@ -40,11 +41,12 @@ class Client:
         key: _File = None,
         server_name: str | None = None,
         timeout: float = 60,
+        use_https_proxy: bool = False,
     ) -> None:
         if timeout <= 0:
             raise ValueError("timeout must be positive")
         if socket := re.fullmatch(r"unix://(.+)", broker):
-            self._channel = Channel("unix://" + quote(os.path.abspath(socket[1])), None, None)
+            self._channel = Channel("unix://" + quote(os.path.abspath(socket[1])), None, None, False)
         elif not re.fullmatch(r"[^/\s]+:\d+", broker):
             raise ValueError(f"the broker's address {broker!r} is neither HOST:PORT nor unix://PATH")
         elif not (ca and cert and key):
@@ -54,19 +56,22 @@ class Client:
             raise ValueError("ca, cert and key are the paths of PEM files, and one is a file's content")
         else:
             files = TLSFiles(ca=Path(ca).absolute(), key=Path(key).absolute(), cert=Path(cert).absolute())
-            self._channel = Channel("dns:///" + broker, files, server_name)
+            self._channel = Channel("dns:///" + broker, files, server_name, use_https_proxy)
         self._timeout = timeout
         self._cache = FallbackCache()
 
     @classmethod
     def from_environment(cls) -> Client:
-        """Configure a client from CREDBROKER_BROKER, _CA, _CERT, _KEY and _SERVER_NAME."""
+        """Configure a client from CREDBROKER_BROKER, _CA, _CERT, _KEY, _SERVER_NAME and _USE_HTTPS_PROXY."""
         broker, ca, cert, key, server_name = (
             os.environ.get("CREDBROKER_" + name) for name in ("BROKER", "CA", "CERT", "KEY", "SERVER_NAME")
         )
         if not broker:
             raise ValueError("set CREDBROKER_BROKER to HOST:PORT or unix://PATH, or pass a client")
-        return cls(broker, ca=ca, cert=cert, key=key, server_name=server_name)
+        if os.environ.get("CREDBROKER_ENROLL_TOKEN_FILE") and not (cert or broker.startswith("unix:")):
+            raise ValueError("this client cannot enroll: set CREDBROKER_CERT to credbroker enroll's tls.crt")
+        proxy = os.environ.get("CREDBROKER_USE_HTTPS_PROXY", "").lower() in ("1", "t", "true")
+        return cls(broker, ca=ca, cert=cert, key=key, server_name=server_name, use_https_proxy=proxy)
 
     def token(
         self,

@@ -1,7 +1,6 @@
 package call
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +25,13 @@ func (f *callFlags) describe(err error) error {
 	case failure.Reason != "":
 		return errors.New(output.Printable(failure.Error()))
 	}
-	advice := cmp.Or(certificateAdvice(failure.Message), f.networkAdvice(failure))
+	advice := certificateAdvice(failure.Message)
+	if advice == "" {
+		advice = f.networkAdvice(failure)
+		if f.IgnoresProxy() {
+			advice += " (if only the HTTP proxy can reach it, add --use-https-proxy)"
+		}
+	}
 	return fmt.Errorf("cannot reach the broker at %s: %s\n  %s", f.Broker, advice, output.Printable(failure.Message))
 }
 
@@ -56,6 +61,8 @@ func certificateAdvice(message string) string {
 
 func (f *callFlags) networkAdvice(failure *client.Error) string {
 	switch message := failure.Message; {
+	case strings.Contains(message, "the HTTP proxy answered"):
+		return "the HTTP proxy refuses the connection"
 	case strings.HasPrefix(message, "enrolling at"):
 		return "enrollment failed: check --enroll-address, and that the broker has --enroll-listen"
 	case strings.Contains(message, "connection refused"), strings.Contains(message, "no such file"):

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/net/http/httpproxy"
 	"google.golang.org/grpc"
 
 	"github.com/credbroker/credbroker/client"
@@ -33,6 +34,7 @@ func (f *Client) BindEnrollment(flags *pflag.FlagSet) {
 	flags.StringVar(&f.options.ServerName, "server-name", "", "the `name` in the broker's certificate (default: the host of --broker)")
 	flags.StringVar(&f.options.EnrollTokenFile, "enroll-token-file", "", "get the client certificate by enrollment, with the ServiceAccount token in this `file`")
 	flags.StringVar(&f.options.EnrollAddress, "enroll-address", "", "the `HOST:PORT` to enroll at (default: the host of --broker, with port 8444)")
+	flags.BoolVar(&f.options.UseHTTPSProxy, "use-https-proxy", false, "reach the broker through $HTTPS_PROXY, and not directly")
 }
 
 // Connect returns a client that the caller must close. log may be nil.
@@ -66,8 +68,17 @@ func (f *Client) EnrollConfig(log *slog.Logger) (enroll.Config, error) {
 	if o.CAFile == "" || o.EnrollTokenFile == "" || (f.Broker == "" && o.EnrollAddress == "") {
 		return enroll.Config{}, errors.New("--ca and --enroll-token-file are required, with --broker or --enroll-address")
 	}
-	return enroll.Config{
+	config := enroll.Config{
 		Address: o.EnrollAddress, Broker: f.Broker, ServerName: o.ServerName,
 		CAFile: o.CAFile, TokenFile: o.EnrollTokenFile, Logger: log,
-	}, nil
+	}
+	if !o.UseHTTPSProxy {
+		config.DialOptions = []grpc.DialOption{grpc.WithNoProxy()}
+	}
+	return config, nil
+}
+
+// IgnoresProxy reports whether the environment names an HTTP proxy that the client does not use.
+func (f *Client) IgnoresProxy() bool {
+	return httpproxy.FromEnvironment().HTTPSProxy != "" && !f.options.UseHTTPSProxy && !strings.HasPrefix(f.Broker, "unix:")
 }

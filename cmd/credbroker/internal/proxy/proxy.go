@@ -34,7 +34,10 @@ at /azure. Give --azure, --aws or both.`,
 
   # For an Azure SDK's managed identity credential:
   export IDENTITY_ENDPOINT=http://127.0.0.1:8181/azure
-  export IDENTITY_HEADER="$(cat /run/credbroker/token)"`,
+  export IDENTITY_HEADER="$(cat /run/credbroker/token)"
+
+  # For the azurerm provider of Terraform or OpenTofu:
+  export ARM_USE_MSI=true ARM_MSI_ENDPOINT="http://127.0.0.1:8181/azure/$(cat /run/credbroker/token)"`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if options.Azure, options.AWS, err = targetFlags.Targets(); err != nil {
