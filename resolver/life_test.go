@@ -94,7 +94,7 @@ func TestANamespacesLife(t *testing.T) {
 		t.Errorf("a namespace has the life %d, which should be its plans': %v", life, err)
 	}
 	for name, want := range map[string]brokerv1.Reason{"missing": "", "stopped": brokerv1.ReasonCredentialDisabled} {
-		if life, err := r.NamespaceLife(t.Context(), name); life != 0 || reasonOf(err) != want {
+		if life, err := r.NamespaceLife(t.Context(), name); (life == 0) != (name == "missing") || reasonOf(err) != want {
 			t.Errorf("%s: got %d and %v", name, life, err)
 		}
 	}

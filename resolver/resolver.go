@@ -102,8 +102,8 @@ func (r *Resolver) Trace(ctx context.Context, caller, asCaller string, req *Requ
 	return &e, nil
 }
 
-// NamespaceLife returns the Life of a Namespace, or 0 if it is missing or not watched. It refuses
-// one that is disabled.
+// NamespaceLife returns the Life of a Namespace, or 0 if it is missing or not watched. For one that
+// is disabled, it also returns a refusal.
 func (r *Resolver) NamespaceLife(ctx context.Context, name string) (uint64, error) {
 	view, err := r.reader.View(ctx, false)
 	if err != nil {

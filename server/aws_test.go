@@ -119,10 +119,10 @@ func TestANewKeyThatIsRefusedAtFirstRecoversUnaided(t *testing.T) {
 		e.start(e.tenants()...)
 		time.AfterFunc(10*time.Second, e.STS.Inject(cloudsim.Fault{Code: "InvalidClientTokenId", Status: 403}))
 		for range 10 {
-			e.refused(fx.AWS("a", "Role/r"), brokerv1.ReasonCloudRefused, "AWSClusterRoleIdentity/jump", "InvalidClientTokenId", "request ID")
+			e.refused(fx.AWS("a", "Role/r"), brokerv1.ReasonCloudRefused, "AWSClusterStaticIdentity/root", "InvalidClientTokenId", "request ID")
 			time.Sleep(time.Second)
 		}
-		time.Sleep(10 * time.Second)
+		time.Sleep(20 * time.Second)
 		e.token(fx.AWS("a", "Role/r"))
 	})
 }

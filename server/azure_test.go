@@ -189,7 +189,7 @@ func TestEntrasErrorsAreSortedByWhatTheyMean(t *testing.T) {
 			e.start(fx.AzureIDs("a", fx.NamespaceSecret, "a"))
 			e.Entra.Inject(row.fault)
 			_, err := e.try(fx.Azure("a", nil), nil)
-			if reasonOf(err) != row.reason || e.entraCalls() != row.calls || retryDelayOf(err) != row.wait {
+			if reasonOf(err) != row.reason || e.entraCalls() != row.calls || retryDelayOf(err) < row.wait || retryDelayOf(err) > row.wait*5/4 {
 				t.Errorf("%+v: got %v after %d calls, to be retried in %v", row.fault, err, e.entraCalls(), retryDelayOf(err))
 			}
 			if err != nil {

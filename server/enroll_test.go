@@ -135,6 +135,7 @@ func TestTheReviewDecidesAndNotTheTokensOwnClaims(t *testing.T) {
 
 		token := e.podToken("a", "app", enrollAudience, time.Hour)
 		e.validTokens.Store(token, authenticationv1.TokenReviewStatus{Error: "[invalid bearer token, etcdserver: request timed out]"})
+		e.etcdIsAway.Store(true)
 		_, err := e.enroll(token)
 		wantRefusal(t, err, brokerv1.ReasonNotSynced)
 	})

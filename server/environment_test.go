@@ -78,8 +78,8 @@ func newEnvironment(t *testing.T) *environment {
 	e.options = server.Options{
 		Logger:  slog.New(slog.NewJSONHandler(&e.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Metrics: e.metrics, Transport: e.Cloud, AzureFederatedTokenFile: filepath.Join(e.dir, "own-token"),
-		AWS:    aws.Config{Credentials: awscredentials.NewStaticCredentialsProvider(fx.AccessKeyID(brokerUser), fx.Password(brokerUser), "")},
-		Limits: server.Limits{ConnectionAge: year},
+		AWS:     aws.Config{Credentials: awscredentials.NewStaticCredentialsProvider(fx.AccessKeyID(brokerUser), fx.Password(brokerUser), "")},
+		Cluster: e, TrustDomain: "t", Limits: server.Limits{ConnectionAge: year},
 	}
 	return e
 }

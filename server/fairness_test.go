@@ -19,6 +19,7 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/catalog"
 )
 
 // watchHealth opens up to n health watches as caller, and returns how many it got and why not more.
@@ -130,31 +131,23 @@ func TestAnAuditLineIsShortWhateverTheCallerWrites(t *testing.T) {
 		target := fx.Azure(strings.Repeat("\x01", 512), nil)
 		target.Object = target.GetNamespace()
 		e.refused(target, brokerv1.ReasonInvalidRequest)
-		if line := e.audit.String(); len(line) > 1024 {
-			t.Errorf("the line has %d bytes: %s", len(line), line)
+		if line := e.audit.String(); len(line) > 1024 || len(e.auditLines()) != 1 || !strings.HasPrefix(e.auditLines()[0]["object"], "\x01") {
+			t.Errorf("the log has %d bytes: %s", len(line), line)
 		}
 	})
 }
 
-// countingReader counts consistent reads. V stands for a type that only the resolver can name.
-type countingReader[V any] struct {
-	view  func(context.Context, bool) (V, error)
+// countingReader counts consistent reads.
+type countingReader struct {
+	resolver.Reader
 	reads *atomic.Int64
 }
 
-func (r countingReader[V]) View(ctx context.Context, consistent bool) (V, error) {
+func (r countingReader) View(ctx context.Context, consistent bool) (catalog.View, error) {
 	if consistent {
 		r.reads.Add(1)
 	}
-	return r.view(ctx, consistent)
-}
-
-func countConsistentReads[V any](r resolver.Reader, view func(context.Context, bool) (V, error), reads *atomic.Int64) resolver.Reader {
-	type otherMethods struct{ resolver.Reader }
-	return any(struct {
-		otherMethods
-		countingReader[V]
-	}{otherMethods{r}, countingReader[V]{view, reads}}).(resolver.Reader)
+	return r.Reader.View(ctx, consistent)
 }
 
 func TestAnEditChargesTheConsistentReadsOfStreams(t *testing.T) {
@@ -162,7 +155,7 @@ func TestAnEditChargesTheConsistentReadsOfStreams(t *testing.T) {
 		const streams, burst = 30, 10
 		var reads atomic.Int64
 		e.options.Limits.ConsistentReadRate = 1
-		e.wrap = func(r resolver.Reader) resolver.Reader { return countConsistentReads(r, r.View, &reads) }
+		e.wrap = func(r resolver.Reader) resolver.Reader { return countingReader{r, &reads} }
 		e.app("a")
 		e.app("rotated")
 		e.start(fx.AzureSecret("a", fx.NamespaceSecret, "a"))
@@ -176,7 +169,7 @@ func TestAnEditChargesTheConsistentReadsOfStreams(t *testing.T) {
 		}
 
 		reads.Store(0)
-		e.apply(fx.AzureSecret("a", fx.NamespaceSecret, "rotated"))
+		e.apply(secretOfApp("rotated"))
 		synctest.Wait()
 		if got := reads.Load(); got > burst {
 			t.Fatalf("one edit caused %d consistent reads, and the limit is %d", got, burst)
@@ -197,14 +190,14 @@ func TestAnEditChargesTheConsistentReadsOfStreams(t *testing.T) {
 
 func TestRefusalsCannotFillTheAuditLog(t *testing.T) {
 	simulate(t, func(t *testing.T, e *environment) {
-		const requests = 4000
+		const requests, burst = 4000, 2500
 		e.start(e.tenants()...)
 		stranger := e.as("stranger.example")
 		for i := range requests {
 			_, err := stranger.GetToken(t.Context(), &brokerv1.GetTokenRequest{Target: fx.Azure(fmt.Sprint("n", i), nil)})
 			testenv.NoError(t, brokertest.CheckRefusal(err, brokerv1.ReasonCallerNotGranted))
 		}
-		if lines := strings.Count(e.audit.String(), "\n"); lines == 0 || lines == requests {
+		if lines := strings.Count(e.audit.String(), "\n"); lines != burst {
 			t.Errorf("%d refusals left %d lines", requests, lines)
 		}
 		e.refused(fx.Azure("b", nil), brokerv1.ReasonCredentialNotFound)

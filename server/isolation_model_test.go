@@ -206,14 +206,14 @@ func (g modelGrant) names(caller, namespace string) bool {
 }
 
 func (m *model) mayEnroll(caller modelCaller) bool {
-	return slices.ContainsFunc(m.grants[:], func(g modelGrant) bool {
+	return !m.stopped[caller.namespace] && slices.ContainsFunc(m.grants[:], func(g modelGrant) bool {
 		return g.enrollment && (g.caller == caller.name() || g.names(caller.name(), caller.namespace) && m.has(g.where, caller.namespace))
 	})
 }
 
 func (m *model) granted(r modelRequest, allows func(modelGrant) bool) bool {
 	return !m.stopped[r.namespace] && slices.ContainsFunc(m.grants[:], func(g modelGrant) bool {
-		counts := r.via == viaIssuedCertificate || r.via == viaEnrollment && g.enrollment || r.via == viaSTSEndpoint && g.stsEndpoint
+		counts := r.via == viaIssuedCertificate || r.via == viaEnrollment && g.enrollment && !m.stopped[r.caller.namespace] || r.via == viaSTSEndpoint && g.stsEndpoint
 		return counts && g.names(r.caller.name(), r.namespace) && m.has(g.where, r.namespace) && !g.explainOnly && allows(g)
 	})
 }

@@ -84,7 +84,7 @@ func TestAnOversizedRequestIsRefusedUnread(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		e.refused(fx.Azure(strings.Repeat("a", 60<<10), nil), brokerv1.ReasonInvalidRequest)
-		if size := len(e.audit.String()); size > 1000 {
+		if size := len(e.audit.String()); size == 0 || size > 1000 {
 			t.Errorf("the audit line has %d bytes", size)
 		}
 	})

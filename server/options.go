@@ -2,13 +2,22 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"regexp"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/server/internal/cloud"
+	"github.com/credbroker/credbroker/server/internal/cloud/aws"
 )
 
 // Options are the optional parts of a Server.
@@ -26,12 +35,45 @@ type Options struct {
 	// AWS is the broker's own configuration: its credentials, the region whose STS
 	// it calls, and any endpoint override. The zero value has no credentials, and
 	// calls us-east-1.
-	AWS aws.Config
+	AWS awssdk.Config
 	// AzureFederatedTokenFile holds the broker's own service account token. Empty
 	// means that it has none.
 	AzureFederatedTokenFile string
 
+	// Cluster confirms who a pod is. Nil means that no pod can be a caller.
+	Cluster Cluster
+	// TrustDomain is in each pod's name, spiffe://TRUST-DOMAIN/ns/NAMESPACE/sa/NAME. Empty means
+	// cluster.local.
+	TrustDomain string
+	// MaxStaleness is how long the Cluster's answers are reused while it cannot be reached. Zero means
+	// resolver.DefaultMaxStaleness.
+	MaxStaleness time.Duration
+
 	Limits Limits
+}
+
+// Cluster is the API server. Its errors are client-go's.
+type Cluster interface {
+	ReviewToken(context.Context, *authenticationv1.TokenReview) (*authenticationv1.TokenReview, error)
+	ServiceAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error)
+}
+
+var trustDomainPattern = regexp.MustCompile(`^[a-z0-9._-]{1,255}$`)
+
+// complete returns o with its defaults filled in.
+func (o Options) complete() (_ Options, err error) {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.AWS.Region = cmp.Or(o.AWS.Region, "us-east-1")
+	o.TrustDomain = cmp.Or(o.TrustDomain, "cluster.local")
+	o.MaxStaleness = cmp.Or(o.MaxStaleness, resolver.DefaultMaxStaleness)
+	o.Limits = o.Limits.withDefaults()
+	if !trustDomainPattern.MatchString(o.TrustDomain) {
+		return o, fmt.Errorf("--trust-domain: %q is not a name of lower-case letters, digits and ._-", o.TrustDomain)
+	}
+	if o.Transport == nil {
+		o.Transport, err = cloud.NewTransport()
+	}
+	return o, cmp.Or(err, aws.CheckConfig(o.AWS))
 }
 
 // Limits bound what callers can make the broker do. A zero field means its value in
@@ -50,8 +92,8 @@ type Limits struct {
 	// RequestRate is how many requests of any sort a caller may make each second,
 	// and at once. By default there is no limit.
 	RequestRate float64
-	// PodRequestRate is how many tokens a caller that has enrolled, or that uses the STS
-	// endpoint, may get each second for one namespace. It may spend a minute's worth at once.
+	// PodRequestRate is how many tokens a pod may get each second for one namespace.
+	// It may spend a minute's worth at once.
 	PodRequestRate float64
 	// Streams is how many streams of any kind a caller may have open. All callers
 	// together may have about twice as many.

@@ -1,45 +1,43 @@
-// Package server serves the broker's gRPC services and its STS endpoint.
+// Package server is the broker as a whole: its options, and its listeners.
 //
-// Every token takes one path: authenticate, authorize, resolve, cache, audit, reply.
-// The resolver runs on every request, hit or miss, so a change of policy holds from
-// the next request on.
+// Each listener is a transport for the one path to a token, which is in internal/broker.
 package server
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
+	"iter"
 	"log/slog"
-	"strings"
-	"sync/atomic"
-	"time"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/connlimit"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/inventory"
 	"github.com/credbroker/credbroker/server/internal/audit"
+	"github.com/credbroker/credbroker/server/internal/broker"
+	"github.com/credbroker/credbroker/server/internal/grpcapi"
+	"github.com/credbroker/credbroker/server/internal/podauth"
+	"github.com/credbroker/credbroker/server/internal/status"
+	"github.com/credbroker/credbroker/server/internal/tokens"
 )
 
-// Server is a broker. It keeps nothing that another replica needs.
-type Server struct {
-	options  Options
-	log      *slog.Logger
-	resolver *resolver.Resolver
-	// enrolledResolver knows only the grants with allowEnrollment.
-	enrolledResolver *resolver.Resolver
-	tokens           *tokens
-	audit            *audit.Log
-	limits           *limits
-	metrics          *metrics
-	uses             uses
-	status           *statusService
+// maxUses bounds the pairs of a namespace and a credential that a replica remembers.
+const maxUses = 100_000
 
-	instance      string // starts each request ID
-	requests      atomic.Uint64
-	auditFailedAt atomic.Int64 // in Unix nanoseconds, or 0 since a write succeeded
-	unready       atomic.Bool
+// Server is one replica. It keeps nothing that another needs.
+type Server struct {
+	options   Options
+	broker    *broker.Broker
+	tokens    *tokens.Source
+	uses      *status.Table
+	accounts  *podauth.Accounts
+	grpc      *grpcapi.API
+	evictions prometheus.Counter
 }
 
 // New returns a Server that decides with r and writes its audit log to auditSink.
@@ -48,57 +46,66 @@ func New(r *resolver.Resolver, auditSink io.Writer, options Options) (*Server, e
 	if r == nil || auditSink == nil {
 		return nil, errors.New("a server needs a resolver and an audit sink")
 	}
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	options.AWS.Region = cmp.Or(options.AWS.Region, "us-east-1")
-	options.Limits = options.Limits.withDefaults()
-
-	s := &Server{
-		options: options, log: options.Logger, resolver: r, enrolledResolver: r.ForEnrolled(),
-		metrics:  newMetrics(),
-		instance: strings.ToLower(rand.Text()[:10]) + "-",
-	}
-	s.uses = newUses(r)
-	s.limits = newLimits(options.Limits, s.metrics)
-	s.status = newStatusService(s)
-	var err error
-	if s.tokens, err = newTokens(r, s.metrics, s.uses, options); err != nil {
+	o, err := options.complete()
+	if err != nil {
 		return nil, err
 	}
-	s.audit = audit.New(auditSink)
-	if options.Metrics != nil {
-		if err := s.registerMetrics(options.Metrics); err != nil {
-			s.Close()
-			return nil, err
-		}
+	s := &Server{options: o, uses: status.NewTable(maxUses, r)}
+	s.evictions = promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "credbroker_connections_evicted_total", Help: "Connections closed to make room for others.",
+	})
+	s.tokens = tokens.New(tokens.Config{
+		Resolver: r, Transport: o.Transport, AWS: o.AWS, AzureFederatedTokenFile: o.AzureFederatedTokenFile, CacheEntries: o.Limits.CacheEntries,
+		Logger: o.Logger, Metrics: o.Metrics, Tracing: o.Tracing,
+	})
+	s.broker = broker.New(broker.Config{
+		Resolver: r, Tokens: s.tokens, Uses: s.uses, Audit: auditSink, Logger: o.Logger, Metrics: o.Metrics,
+		Rates: broker.Rates{
+			Requests: o.Limits.RequestRate, PodTokens: o.Limits.PodRequestRate, Fetches: o.Limits.FetchRate, ConsistentReads: o.Limits.ConsistentReadRate,
+		},
+	})
+	s.accounts = podauth.New(podauth.Config{
+		Cluster: o.Cluster, TrustDomain: o.TrustDomain, MaxStaleness: o.MaxStaleness, Resolver: r, Logger: o.Logger, Metrics: o.Metrics,
+	})
+	s.grpc = grpcapi.New(grpcapi.Config{
+		Broker: s.broker, Tokens: s.tokens, Uses: s.uses, Accounts: s.accounts,
+		Connections: connlimit.NewPool(o.Limits.Connections, 35, s.evictions.Inc), Streams: o.Limits.Streams, ConnectionAge: o.Limits.ConnectionAge,
+		Logger: o.Logger, Metrics: o.Metrics, Tracing: o.Tracing,
+	})
+	if o.Metrics != nil {
+		o.Metrics.MustRegister(s.uses.Collector())
 	}
 	return s, nil
 }
 
 // Close ends the background work and the audit log. Call it once serving has ended.
 func (s *Server) Close() {
-	s.tokens.close()
-	s.audit.Close()
+	s.tokens.Close()
+	s.broker.Close()
+	(&http.Client{Transport: s.options.Transport}).CloseIdleConnections()
 }
 
-// Ready returns why the server should get no traffic, or nil. It never depends on a
-// cloud: an outage there is no reason to stop serving valid tokens.
-func (s *Server) Ready(ctx context.Context) error {
-	if s.unready.Load() {
-		return errShuttingDown
-	}
-	// Only for 10 s: an unready replica gets no requests, so no write would show that the log works again.
-	if time.Since(time.Unix(0, s.auditFailedAt.Load())) < 10*time.Second {
-		return errNoAudit
-	}
-	_, err := s.resolver.Reader().View(ctx, false)
-	return err
-}
+// Ready returns why the server should get no traffic, or nil. It never depends on a cloud.
+func (s *Server) Ready(ctx context.Context) error { return s.broker.Ready(ctx) }
 
 // MarkUnready makes Ready fail from now on. Serving goes on, so that a load balancer
 // has time to notice before connections end.
-func (s *Server) MarkUnready() { s.unready.Store(true) }
+func (s *Server) MarkUnready() { s.broker.MarkUnready() }
 
-var (
-	errShuttingDown = refusal.New(brokerv1.ReasonShuttingDown, "", "this replica is shutting down: connect again")
-	errNoAudit      = refusal.New(brokerv1.ReasonAuditUnavailable, "", "the audit log cannot be written, and no token leaves without it: check the broker's --audit-log")
-)
+// Credentials yields every credential with its status, as ListCredentials would give it to a caller
+// that may see everything. The error is NOT_SYNCED.
+func (s *Server) Credentials(ctx context.Context) (iter.Seq2[inventory.Credential, *brokerv1.CredentialStatus], error) {
+	return s.uses.All(ctx)
+}
+
+// AuditFile is an audit sink that other programs may rotate.
+type AuditFile interface {
+	io.Writer
+	// Reopen opens the path again now, which releases a rotated file.
+	Reopen() error
+}
+
+// OpenAuditFile opens or creates the file at path, for the life of the process.
+func OpenAuditFile(path string, log *slog.Logger) (AuditFile, error) {
+	return audit.OpenFile(path, log)
+}

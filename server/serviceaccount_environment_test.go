@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -24,6 +25,10 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/test/bufconn"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/mtls"
@@ -43,10 +48,13 @@ type serviceAccountListeners struct {
 	stsClient      *http.Client
 	enrollment     brokerv1.EnrollmentServiceClient
 
-	validTokens     sync.Map // of TokenReviewStatus, by token
-	reviews         atomic.Int64
-	apiServerIsAway atomic.Bool
-	reviewDelay     atomic.Int64 // a time.Duration
+	validTokens       sync.Map     // of TokenReviewStatus, by token
+	deletions         atomic.Int64 // Every ServiceAccount exists, and this is its UID.
+	etcdIsAway        atomic.Bool
+	reviews           atomic.Int64
+	apiServerIsAway   atomic.Bool
+	reviewIsForbidden atomic.Bool
+	reviewDelay       atomic.Int64 // a time.Duration
 }
 
 // prepareServiceAccounts returns the functions that serve the two listeners.
@@ -66,15 +74,15 @@ func (e *environment) prepareServiceAccounts(certificates *mtls.Source) []func(c
 		// The client closes an idle connection first, so it never sends on one that the server is closing.
 		IdleConnTimeout: 30 * time.Second,
 	}}
-	auth := func(audience, protocol string) server.ServiceAccountAuth {
-		return server.ServiceAccountAuth{TLS: certificates.ServerOnlyConfig(protocol), Review: e.review, Audience: audience, TrustDomain: "t"}
+	listener := func(l net.Listener, audience, protocol string) server.PodListener {
+		return server.PodListener{Listener: l, TLS: certificates.ServerOnlyConfig(protocol), Audience: audience}
 	}
 	return []func(context.Context) error{
 		func(ctx context.Context) error {
-			return e.server.ServeEnrollment(ctx, e.enrollListener, server.EnrollmentOptions{ServiceAccountAuth: auth(enrollAudience, "h2"), CA: ca.Signer})
+			return e.server.ServeEnrollment(ctx, listener(e.enrollListener, enrollAudience, "h2"), ca.Signer, 0)
 		},
 		func(ctx context.Context) error {
-			return e.server.ServeSTS(ctx, e.stsListener, server.STSOptions{ServiceAccountAuth: auth(stsAudience, "http/1.1")})
+			return e.server.ServeSTS(ctx, listener(e.stsListener, stsAudience, "http/1.1"))
 		},
 	}
 }
@@ -92,15 +100,31 @@ func (e *environment) dialEnrollment() *grpc.ClientConn {
 	return conn
 }
 
-func (e *environment) review(_ context.Context, review *authenticationv1.TokenReview) (*authenticationv1.TokenReview, error) {
+func (e *environment) ReviewToken(_ context.Context, review *authenticationv1.TokenReview) (*authenticationv1.TokenReview, error) {
 	e.reviews.Add(1)
 	time.Sleep(time.Duration(e.reviewDelay.Load()))
 	if e.apiServerIsAway.Load() {
 		return nil, errors.New("connection refused, while sending " + review.Spec.Token)
 	}
+	if e.reviewIsForbidden.Load() {
+		return nil, apierrors.NewForbidden(authenticationv1.Resource("tokenreviews"), "", errors.New("no role allows it"))
+	}
 	value, _ := e.validTokens.Load(review.Spec.Token)
 	review.Status, _ = value.(authenticationv1.TokenReviewStatus)
 	return review, nil
+}
+
+func (e *environment) ServiceAccount(context.Context, string, string) (*corev1.ServiceAccount, error) {
+	if e.apiServerIsAway.Load() || e.etcdIsAway.Load() {
+		return nil, errors.New("no answer")
+	}
+	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(e.deletions.Load()))}}, nil
+}
+
+// deleteServiceAccounts replaces each with a new one of the same name.
+func (e *environment) deleteServiceAccounts() {
+	e.validTokens.Clear()
+	e.deletions.Add(1)
 }
 
 func podCaller(namespace, name string) string { return "spiffe://t/ns/" + namespace + "/sa/" + name }
@@ -117,8 +141,8 @@ func forgedToken(namespace, name, audience string, life time.Duration) string {
 func (e *environment) podToken(namespace, name, audience string, life time.Duration) string {
 	token := forgedToken(namespace, name, audience, life)
 	e.validTokens.Store(token, authenticationv1.TokenReviewStatus{Authenticated: true, Audiences: list(audience), User: authenticationv1.UserInfo{
-		Username: cloudsim.Subject(namespace, name),
-		Extra:    map[string]authenticationv1.ExtraValue{"authentication.kubernetes.io/pod-name": {"pod"}},
+		Username: cloudsim.Subject(namespace, name), UID: fmt.Sprint(e.deletions.Load()),
+		Extra: map[string]authenticationv1.ExtraValue{"authentication.kubernetes.io/pod-name": {"pod"}},
 	}})
 	return token
 }

@@ -121,3 +121,19 @@ func TestAUseIsShownOnlyThroughAGrantThatAllowsItsCredential(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherNamespacesRequestsForASharedTokenDoNotChangeAStatus(t *testing.T) {
+	simulate(t, func(t *testing.T, e *environment) {
+		e.app("global")
+		status := e.startWithOnCall(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"))
+		e.token(fx.Azure("a", nil))
+		before := e.credentials(status, "a")
+		for range 90 {
+			time.Sleep(time.Minute)
+			e.token(fx.Azure("b", nil))
+		}
+		if diff := cmp.Diff(before, e.credentials(status, "a"), protocmp.Transform()); diff != "" {
+			t.Errorf("the status changed (-before +after):\n%s", diff)
+		}
+	})
+}

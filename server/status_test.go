@@ -125,6 +125,7 @@ func TestStatusFollowsAnOutageThatCallersHaveNotNoticed(t *testing.T) {
 
 		e.Entra.ClearFaults()
 		time.Sleep(2 * time.Minute)
+		e.token(target)
 		e.wantStates(status, "", map[string]string{secretOfA: "ok"})
 		if e.credentials(status, "")[secretOfA].GetLastError() == nil {
 			e.t.Error("the last error was forgotten at the recovery")
@@ -288,7 +289,7 @@ func TestListsAndProbesAreRateLimitedForEachCaller(t *testing.T) {
 				_, err := service.ListCredentials(t.Context(), &brokerv1.ListCredentialsRequest{})
 				return err
 			},
-			30: func(service brokerv1.StatusServiceClient) error {
+			200: func(service brokerv1.StatusServiceClient) error {
 				_, err := service.ProbeCredential(t.Context(), &brokerv1.ProbeCredentialRequest{Target: fx.Azure("a", nil)})
 				return err
 			},
@@ -321,4 +322,50 @@ func (e *environment) metricsText() string {
 		testenv.Must(expfmt.MetricFamilyToText(&text, family))
 	}
 	return text.String()
+}
+
+func TestACorrectedCredentialIsUnusedUntilItIsAskedFor(t *testing.T) {
+	simulate(t, func(_ *testing.T, e *environment) {
+		e.app("a")
+		status := e.startWithOnCall(fx.AzureIDs("a", fx.NamespaceSecret, "a", "AZURE_CLIENT_SECRET: wrong"))
+		e.refused(fx.Azure("a", nil), brokerv1.ReasonCloudRefused)
+		e.apply(fx.AzureSecret("a", fx.NamespaceSecret, "a"))
+		e.wantStates(status, "", map[string]string{secretOfA: "unused"})
+	})
+}
+
+func TestTheLinkThatFailsIsTheOnlyProblem(t *testing.T) {
+	const role, jump, direct, root = "AWSClusterRoleIdentity/r", "AWSClusterRoleIdentity/jump", "AWSClusterRoleIdentity/direct", "AWSClusterStaticIdentity/root"
+	simulate(t, func(_ *testing.T, e *environment) {
+		const tenant = "spiffe://t/tenant"
+		e.role("direct", "*")
+		objects := append(e.tenants(), fx.Role("direct", "Static/root", "{}"),
+			fx.Grant("tenant", tenant, "namespaces: {list: [a]}", "awsRoleIdentities: [r]", "allowStatus: true"))
+		objects[4] = fx.Keys("root", "unknown")
+		status := e.startWithOnCall(objects...)
+		e.refused(fx.AWS("a", "Role/r"), brokerv1.ReasonCloudRefused, root)
+		e.refused(fx.AWS("a", "Role/direct"), brokerv1.ReasonCloudRefused, root)
+		e.wantStates(status, "", map[string]string{secretOfA: "unused", root: "refused!", jump: "refused", role: "refused", direct: "refused"})
+		if got := e.credentials(status, "")[role].GetCausedBy(); got != root {
+			t.Errorf("the role's failure is caused by %q", got)
+		}
+		// A caller that may not see the link still has a problem.
+		e.wantStates(e.statusAs(tenant), "", map[string]string{role: "refused!"})
+
+		objects[3] = fx.Object("AWSClusterStaticIdentity", "name: root", "allowedNamespaces: {all: true}", "secretRef: {name: absent}")
+		e.apply(objects...)
+		e.wantStates(status, "", map[string]string{secretOfA: "unused", root: "invalid!", jump: "invalid", role: "invalid", direct: "invalid"})
+	})
+}
+
+func TestAnAnnotationsDateIsAnExpiryThatRefusesNothing(t *testing.T) {
+	simulate(t, func(t *testing.T, e *environment) {
+		e.app("a")
+		yesterday := time.Now().UTC().AddDate(0, 0, -1)
+		status := e.startWithOnCall(strings.Replace(fx.AzureSecret("a", fx.NamespaceSecret, "a"),
+			"metadata: {", `metadata: {annotations: {credbroker.dev/expires: "`+yesterday.Format(time.RFC3339)+`"}, `, 1))
+		e.token(fx.Azure("a", nil))
+		e.wantStates(status, "", map[string]string{secretOfA: "ok!"})
+		testenv.WantMentions(t, e.metricsText(), fmt.Sprint("credbroker_credential_certificate_expiry_timestamp_seconds ", float64(yesterday.Unix())))
+	})
 }

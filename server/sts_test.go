@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -148,4 +151,73 @@ func TestRememberedTokensDoNotQueueForAnAPIServerThatHangs(t *testing.T) {
 			t.Errorf("%d requests waited for the API server, want the one that tries it again", got)
 		}
 	})
+}
+
+func (e *environment) wantSTSCode(token, want string) {
+	e.t.Helper()
+	if got := e.assumeRole(token, fx.RoleARN("r")); got.Code != want {
+		e.t.Errorf("got %+v, want the code %q", got, want)
+	}
+}
+
+func TestLosingTheRightToReviewTokensIsNoOutage(t *testing.T) {
+	simulate(t, func(_ *testing.T, e *environment) {
+		e.start(append(e.tenants(), stsGrant("r"))...)
+		token := e.podToken("a", "app", stsAudience, time.Hour)
+		e.wantSTSCode(token, "")
+		e.reviewIsForbidden.Store(true)
+		time.Sleep(time.Minute)
+		e.wantSTSCode(token, "ServiceUnavailable")
+		e.apiServerIsAway.Store(true)
+		e.wantSTSCode(token, "ServiceUnavailable")
+	})
+}
+
+func TestAServiceAccountsNameCannotMakeItsRejectionAnOutage(t *testing.T) {
+	simulate(t, func(_ *testing.T, e *environment) {
+		const name = "etcdserver-backup"
+		e.start(append(e.tenants(), fx.Grant("sts", podCaller("a", name), "namespaces: {all: true}", "awsRoleIdentities: [r]", "allowSTSEndpoint: true"))...)
+		token := forgedToken("a", name, stsAudience, time.Hour)
+		e.validTokens.Store(token, authenticationv1.TokenReviewStatus{Error: `[invalid bearer token, serviceaccounts "` + name + `" not found]`})
+		for range 20 {
+			e.wantSTSCode(token, "InvalidIdentityToken")
+		}
+		e.wantSTSCode(token, "Throttling")
+	})
+}
+
+func TestSTSsFieldsMayBeInTheURL(t *testing.T) {
+	simulate(t, func(t *testing.T, e *environment) {
+		e.start(append(e.tenants(), stsGrant("r"))...)
+		token := e.podToken("a", "app", stsAudience, time.Hour)
+		response := testenv.Must(e.stsClient.Post("https://broker/?"+assumeRoleForm(token, fx.RoleARN("r")).Encode(), "", nil))
+		defer response.Body.Close()
+		testenv.WantMentions(t, string(testenv.Must(io.ReadAll(response.Body))), e.token(fx.AWS("a", "Role/r")).GetAws().GetAccessKeyId())
+		if output := e.log.String() + e.audit.String(); strings.Contains(output, token) {
+			t.Errorf("the token was logged: %s", output)
+		}
+	})
+}
+
+func TestEveryRequestOfAPodCountsTowardsItsRate(t *testing.T) {
+	const rate = 5
+	for name, ask := range map[string]func(*environment) string{
+		"enrollment": func(e *environment) string {
+			_, err := e.enroll(e.podToken("a", "app", enrollAudience, time.Hour))
+			return string(reasonOf(err))
+		},
+		"a role that is refused": func(e *environment) string {
+			return e.assumeRole(e.podToken("a", "app", stsAudience, time.Hour), fx.RoleARN("unknown")).Message
+		},
+	} {
+		simulate(t, func(t *testing.T, e *environment) {
+			e.options.Limits.RequestRate = rate
+			e.start(append(e.tenants(), enrollmentGrant(), stsGrant("r"))...)
+			for i := range rate + 1 {
+				if got := ask(e); strings.Contains(got, "RATE_LIMITED") != (i == rate) {
+					t.Errorf("%s, request %d: got %q", name, i+1, got)
+				}
+			}
+		})
+	}
 }

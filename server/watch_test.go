@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,12 +66,12 @@ func TestAStreamFollowsEditsAndOnlyThose(t *testing.T) {
 		e.app("global")
 		e.app("a")
 		e.app("rotated")
-		global := fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global")
+		global := strings.Replace(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, "global"), fx.Subscription("global"), fx.Subscription("a"), 1)
 		e.start(global)
 		s := e.watch(fx.Azure("a", nil), nil)
 		s.got(1)
 		for _, app := range list("a", "rotated") {
-			e.apply(global, fx.AzureSecret("a", fx.NamespaceSecret, app))
+			e.apply(global, secretOfApp(app))
 			if got, _ := e.whose(s.got(1)); got != fx.GUID(app) {
 				t.Errorf("got a token of %s, want that of %s", got, app)
 			}
@@ -163,4 +164,9 @@ func TestAStreamEndsWhenItsCallersCertificateExpires(t *testing.T) {
 			t.Errorf("it ended after %v", took)
 		}
 	})
+}
+
+// secretOfApp is the credential of namespace a, for any app in the subscription of the app a.
+func secretOfApp(app string) string {
+	return strings.Replace(fx.AzureSecret("a", fx.NamespaceSecret, app), fx.Subscription(app), fx.Subscription("a"), 1)
 }

@@ -51,7 +51,8 @@ type BrokerServiceClient interface {
 	// WatchToken sends the target's token at once, and again whenever it changes.
 	// The stream ends with the status that GetToken would give once that is an
 	// error, with Unauthenticated when the caller's certificate expires, and with
-	// Unavailable when the broker shuts down.
+	// Unavailable when the broker shuts down. It ends with IDENTITY_CHANGED rather
+	// than move to another subscription or account, or to the global credential.
 	WatchToken(ctx context.Context, in *WatchTokenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTokenResponse], error)
 	// GetClientConfig returns what an SDK client needs besides a token. Nothing in
 	// it is secret. It is also the pre-flight check: it succeeds only if the
@@ -157,7 +158,8 @@ type BrokerServiceServer interface {
 	// WatchToken sends the target's token at once, and again whenever it changes.
 	// The stream ends with the status that GetToken would give once that is an
 	// error, with Unauthenticated when the caller's certificate expires, and with
-	// Unavailable when the broker shuts down.
+	// Unavailable when the broker shuts down. It ends with IDENTITY_CHANGED rather
+	// than move to another subscription or account, or to the global credential.
 	WatchToken(*WatchTokenRequest, grpc.ServerStreamingServer[WatchTokenResponse]) error
 	// GetClientConfig returns what an SDK client needs besides a token. Nothing in
 	// it is secret. It is also the pre-flight check: it succeeds only if the

@@ -349,8 +349,8 @@ type CredentialStatus struct {
 	Method Method `protobuf:"varint,2,opt,name=method,proto3,enum=credbroker.v1.Method" json:"method,omitempty"`
 	// The worst state of its uses, unless config_error decides.
 	State CredentialState `protobuf:"varint,3,opt,name=state,proto3,enum=credbroker.v1.CredentialState" json:"state,omitempty"`
-	// The state is failing, refused or invalid, or the certificate has less than
-	// 30 days left.
+	// The state is failing, refused or invalid and caused_by is empty, or
+	// expires_at is less than 30 days away.
 	Problem bool `protobuf:"varint,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	// Why the broker refuses the credential without asking a cloud, if it does.
 	ConfigError   *Refusal               `protobuf:"bytes,5,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
@@ -359,13 +359,21 @@ type CredentialStatus struct {
 	LastError *CredentialError `protobuf:"bytes,7,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// When the last token that was handed out expires.
 	TokenExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=token_expires_at,json=tokenExpiresAt,proto3" json:"token_expires_at,omitempty"`
-	// Set for a client certificate.
+	// The same as expires_at, if that is a client certificate's.
 	CertificateExpiresAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=certificate_expires_at,json=certificateExpiresAt,proto3" json:"certificate_expires_at,omitempty"`
 	// The namespaces that used it in the last 24 hours: at most 100, those with
 	// the worst state first, and then the most recent.
 	Uses []*CredentialUse `protobuf:"bytes,10,rep,name=uses,proto3" json:"uses,omitempty"`
 	// How many more there are. Ask for a namespace to see its use.
-	OmittedUses   int32 `protobuf:"varint,11,opt,name=omitted_uses,json=omittedUses,proto3" json:"omitted_uses,omitempty"`
+	OmittedUses int32 `protobuf:"varint,11,opt,name=omitted_uses,json=omittedUses,proto3" json:"omitted_uses,omitempty"`
+	// The earlier of when its client certificate expires, and its annotation
+	// credbroker.dev/expires.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// The source of another listed credential, an earlier link of its chain, if
+	// that is at fault for the state.
+	CausedBy string `protobuf:"bytes,13,opt,name=caused_by,json=causedBy,proto3" json:"caused_by,omitempty"`
+	// A target with which the caller may probe it, if there is one.
+	ProbeTarget   *Target `protobuf:"bytes,14,opt,name=probe_target,json=probeTarget,proto3" json:"probe_target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +483,27 @@ func (x *CredentialStatus) GetOmittedUses() int32 {
 		return x.OmittedUses
 	}
 	return 0
+}
+
+func (x *CredentialStatus) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *CredentialStatus) GetCausedBy() string {
+	if x != nil {
+		return x.CausedBy
+	}
+	return ""
+}
+
+func (x *CredentialStatus) GetProbeTarget() *Target {
+	if x != nil {
+		return x.ProbeTarget
+	}
+	return nil
 }
 
 // CredentialUse is what became of one namespace's requests for a credential.
@@ -633,7 +662,9 @@ type CredentialError struct {
 	Reason  string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// When it last happened.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// As in CredentialStatus.
+	CausedBy      string `protobuf:"bytes,4,opt,name=caused_by,json=causedBy,proto3" json:"caused_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -689,6 +720,13 @@ func (x *CredentialError) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *CredentialError) GetCausedBy() string {
+	if x != nil {
+		return x.CausedBy
+	}
+	return ""
+}
+
 var File_credbroker_v1_status_proto protoreflect.FileDescriptor
 
 const file_credbroker_v1_status_proto_rawDesc = "" +
@@ -710,7 +748,7 @@ const file_credbroker_v1_status_proto_rawDesc = "" +
 	"\bidentity\x18\x01 \x01(\v2\x17.credbroker.v1.IdentityR\bidentity\x129\n" +
 	"\n" +
 	"fetched_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tfetchedAt\x12D\n" +
-	"\x10token_expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0etokenExpiresAt\"\xd4\x04\n" +
+	"\x10token_expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0etokenExpiresAt\"\xe6\x05\n" +
 	"\x10CredentialStatus\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12-\n" +
 	"\x06method\x18\x02 \x01(\x0e2\x15.credbroker.v1.MethodR\x06method\x124\n" +
@@ -724,7 +762,11 @@ const file_credbroker_v1_status_proto_rawDesc = "" +
 	"\x16certificate_expires_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x14certificateExpiresAt\x120\n" +
 	"\x04uses\x18\n" +
 	" \x03(\v2\x1c.credbroker.v1.CredentialUseR\x04uses\x12!\n" +
-	"\fomitted_uses\x18\v \x01(\x05R\vomittedUses\"\xa2\x03\n" +
+	"\fomitted_uses\x18\v \x01(\x05R\vomittedUses\x129\n" +
+	"\n" +
+	"expires_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1b\n" +
+	"\tcaused_by\x18\r \x01(\tR\bcausedBy\x128\n" +
+	"\fprobe_target\x18\x0e \x01(\v2\x15.credbroker.v1.TargetR\vprobeTarget\"\xa2\x03\n" +
 	"\rCredentialUse\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x124\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1e.credbroker.v1.CredentialStateR\x05state\x129\n" +
@@ -737,11 +779,12 @@ const file_credbroker_v1_status_proto_rawDesc = "" +
 	"last_error\x18\a \x01(\v2\x1e.credbroker.v1.CredentialErrorR\tlastError\"j\n" +
 	"\x10CredentialCaller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12B\n" +
-	"\x0flast_request_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rlastRequestAt\"s\n" +
+	"\x0flast_request_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rlastRequestAt\"\x90\x01\n" +
 	"\x0fCredentialError\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time*\xe2\x01\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
+	"\tcaused_by\x18\x04 \x01(\tR\bcausedBy*\xe2\x01\n" +
 	"\x0fCredentialState\x12 \n" +
 	"\x1cCREDENTIAL_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CREDENTIAL_STATE_OK\x10\x01\x12\x1c\n" +
@@ -800,23 +843,25 @@ var file_credbroker_v1_status_proto_depIdxs = []int32{
 	12, // 11: credbroker.v1.CredentialStatus.token_expires_at:type_name -> google.protobuf.Timestamp
 	12, // 12: credbroker.v1.CredentialStatus.certificate_expires_at:type_name -> google.protobuf.Timestamp
 	6,  // 13: credbroker.v1.CredentialStatus.uses:type_name -> credbroker.v1.CredentialUse
-	0,  // 14: credbroker.v1.CredentialUse.state:type_name -> credbroker.v1.CredentialState
-	7,  // 15: credbroker.v1.CredentialUse.callers:type_name -> credbroker.v1.CredentialCaller
-	12, // 16: credbroker.v1.CredentialUse.last_success_at:type_name -> google.protobuf.Timestamp
-	12, // 17: credbroker.v1.CredentialUse.fetched_at:type_name -> google.protobuf.Timestamp
-	12, // 18: credbroker.v1.CredentialUse.token_expires_at:type_name -> google.protobuf.Timestamp
-	8,  // 19: credbroker.v1.CredentialUse.last_error:type_name -> credbroker.v1.CredentialError
-	12, // 20: credbroker.v1.CredentialCaller.last_request_at:type_name -> google.protobuf.Timestamp
-	12, // 21: credbroker.v1.CredentialError.time:type_name -> google.protobuf.Timestamp
-	1,  // 22: credbroker.v1.StatusService.ListCredentials:input_type -> credbroker.v1.ListCredentialsRequest
-	3,  // 23: credbroker.v1.StatusService.ProbeCredential:input_type -> credbroker.v1.ProbeCredentialRequest
-	2,  // 24: credbroker.v1.StatusService.ListCredentials:output_type -> credbroker.v1.ListCredentialsResponse
-	4,  // 25: credbroker.v1.StatusService.ProbeCredential:output_type -> credbroker.v1.ProbeCredentialResponse
-	24, // [24:26] is the sub-list for method output_type
-	22, // [22:24] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	12, // 14: credbroker.v1.CredentialStatus.expires_at:type_name -> google.protobuf.Timestamp
+	9,  // 15: credbroker.v1.CredentialStatus.probe_target:type_name -> credbroker.v1.Target
+	0,  // 16: credbroker.v1.CredentialUse.state:type_name -> credbroker.v1.CredentialState
+	7,  // 17: credbroker.v1.CredentialUse.callers:type_name -> credbroker.v1.CredentialCaller
+	12, // 18: credbroker.v1.CredentialUse.last_success_at:type_name -> google.protobuf.Timestamp
+	12, // 19: credbroker.v1.CredentialUse.fetched_at:type_name -> google.protobuf.Timestamp
+	12, // 20: credbroker.v1.CredentialUse.token_expires_at:type_name -> google.protobuf.Timestamp
+	8,  // 21: credbroker.v1.CredentialUse.last_error:type_name -> credbroker.v1.CredentialError
+	12, // 22: credbroker.v1.CredentialCaller.last_request_at:type_name -> google.protobuf.Timestamp
+	12, // 23: credbroker.v1.CredentialError.time:type_name -> google.protobuf.Timestamp
+	1,  // 24: credbroker.v1.StatusService.ListCredentials:input_type -> credbroker.v1.ListCredentialsRequest
+	3,  // 25: credbroker.v1.StatusService.ProbeCredential:input_type -> credbroker.v1.ProbeCredentialRequest
+	2,  // 26: credbroker.v1.StatusService.ListCredentials:output_type -> credbroker.v1.ListCredentialsResponse
+	4,  // 27: credbroker.v1.StatusService.ProbeCredential:output_type -> credbroker.v1.ProbeCredentialResponse
+	26, // [26:28] is the sub-list for method output_type
+	24, // [24:26] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_credbroker_v1_status_proto_init() }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// CertificateNotice is how long before a certificate expires that this is a problem.
+	// CertificateNotice is how long before a credential expires that this is a problem.
 	CertificateNotice = 30 * 24 * time.Hour
 	// MaxUses is how many uses one status lists.
 	MaxUses = 100
@@ -62,9 +62,9 @@ func StateOf(reason brokerv1.Reason) brokerv1.CredentialState {
 	return Invalid
 }
 
-// IsExpiring reports whether c has a certificate within CertificateNotice of its end, or past it.
+// IsExpiring reports whether c is within CertificateNotice of its end, or past it.
 func IsExpiring(c *brokerv1.CredentialStatus, now time.Time) bool {
-	return c.GetCertificateExpiresAt() != nil && c.GetCertificateExpiresAt().AsTime().Sub(now) < CertificateNotice
+	return c.GetExpiresAt() != nil && c.GetExpiresAt().AsTime().Sub(now) < CertificateNotice
 }
 
 // Summarize sets c's state, problem, times and last error from its other fields. It sorts
@@ -88,11 +88,11 @@ func Summarize(c *brokerv1.CredentialStatus, now time.Time) {
 	case len(c.Uses) == 0:
 		c.State = Unused
 	case IsError(c.Uses[0].State):
-		c.State, c.LastError = c.Uses[0].State, c.Uses[0].LastError
+		c.State, c.LastError, c.CausedBy = c.Uses[0].State, c.Uses[0].LastError, c.Uses[0].LastError.GetCausedBy()
 	default:
 		c.State = c.Uses[0].State
 	}
-	c.Problem = IsError(c.State) || c.State != Disabled && IsExpiring(c, now)
+	c.Problem = IsError(c.State) && c.CausedBy == "" || c.State != Disabled && IsExpiring(c, now)
 }
 
 func lastActive(use *brokerv1.CredentialUse) *timestamppb.Timestamp {

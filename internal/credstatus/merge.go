@@ -26,7 +26,11 @@ func mergeCredential(answers []*brokerv1.CredentialStatus, now time.Time) *broke
 	atLeast := 0 // namespaces use it. The replicas do not say which ones they omitted.
 	for _, answer := range answers {
 		c.Method = cmp.Or(c.Method, answer.Method)
-		c.ConfigError = cmp.Or(c.ConfigError, answer.ConfigError)
+		if c.ConfigError == nil && answer.ConfigError != nil {
+			c.ConfigError, c.CausedBy = answer.ConfigError, answer.CausedBy
+		}
+		c.ProbeTarget = cmp.Or(c.ProbeTarget, answer.ProbeTarget)
+		c.ExpiresAt = cmp.Or(c.ExpiresAt, answer.ExpiresAt)
 		c.CertificateExpiresAt = cmp.Or(c.CertificateExpiresAt, answer.CertificateExpiresAt)
 		c.LastSuccessAt = later(c.LastSuccessAt, answer.LastSuccessAt)
 		c.TokenExpiresAt = later(c.TokenExpiresAt, answer.TokenExpiresAt)

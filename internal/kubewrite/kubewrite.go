@@ -1,5 +1,5 @@
 // Package kubewrite holds all that the broker writes to a cluster: the Ready condition
-// of its own grants and identities and, if asked, the controller identity.
+// of its own grants and identities, Events and, if asked, the controller identity.
 //
 // Serving reads none of it and waits for none of it, so a failure here is logged
 // and retried, and never returned.

@@ -9,11 +9,13 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +29,26 @@ const enrolledUnit = "credbroker enrollment"
 func IsEnrolled(cert *x509.Certificate) bool {
 	return slices.Contains(cert.Subject.OrganizationalUnit, enrolledUnit)
 }
+
+// Enrollment is whom an enrolled certificate was issued to.
+type Enrollment struct {
+	Namespace, ServiceAccount string
+	// UID is the ServiceAccount's. It is empty if the certificate does not have it.
+	UID string
+	At  time.Time
+}
+
+// EnrollmentOf reads a certificate for which IsEnrolled is true.
+func EnrollmentOf(cert *x509.Certificate) Enrollment {
+	e := Enrollment{UID: cert.Subject.SerialNumber, At: cert.NotBefore.Add(clockSkew)}
+	for _, uri := range cert.URIs {
+		e.Namespace, e.ServiceAccount, _ = strings.Cut(strings.TrimPrefix(uri.Path, "/ns/"), "/sa/")
+	}
+	return e
+}
+
+// Serial returns a certificate's serial number in hex.
+func Serial(cert *x509.Certificate) string { return hex.EncodeToString(cert.SerialNumber.Bytes()) }
 
 // PublicKeyOfCSR returns the key in a PEM certificate request, if it is strong and has signed
 // the request. The errors complete a sentence about the request, and quote none of it.
@@ -63,8 +85,9 @@ func isStrongKey(key crypto.PublicKey) bool {
 	return false
 }
 
-// IssueEnrolled signs a client certificate for the holder of key. It does not outlive its CA.
-func IssueEnrolled(ca *x509.Certificate, caKey crypto.Signer, key crypto.PublicKey, name string, lifetime time.Duration) (*x509.Certificate, error) {
+// IssueEnrolled signs a client certificate for the holder of key, whose ServiceAccount has that uid.
+// It does not outlive its CA.
+func IssueEnrolled(ca *x509.Certificate, caKey crypto.Signer, key crypto.PublicKey, name, uid string, lifetime time.Duration) (*x509.Certificate, error) {
 	now := time.Now()
 	if !now.Before(ca.NotAfter) {
 		return nil, fmt.Errorf("the enrollment CA expired at %s", ca.NotAfter.Format(time.RFC3339))
@@ -74,7 +97,7 @@ func IssueEnrolled(ca *x509.Certificate, caKey crypto.Signer, key crypto.PublicK
 		return nil, err
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:               pkix.Name{OrganizationalUnit: []string{enrolledUnit}},
+		Subject:               pkix.Name{OrganizationalUnit: []string{enrolledUnit}, SerialNumber: uid},
 		URIs:                  []*url.URL{uri},
 		NotBefore:             now.Add(-clockSkew),
 		NotAfter:              now.Add(min(lifetime, ca.NotAfter.Sub(now))),

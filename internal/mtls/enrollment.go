@@ -67,6 +67,8 @@ func parseEnrollmentCAs(bundle, key file) (*enrollmentCAs, error) {
 	if slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return !cert.IsCA }) {
 		return nil, fmt.Errorf("%s holds a certificate that is not a CA's", bundle.path)
 	}
+	// A CA that was renewed with the same key matches twice, and the one that lasts longer signs.
+	slices.SortStableFunc(certs, func(a, b *x509.Certificate) int { return b.NotAfter.Compare(a.NotAfter) })
 	for _, cert := range certs {
 		var pair *tls.Certificate
 		one := file{path: bundle.path, content: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})}

@@ -39,3 +39,17 @@ func TestTheEnrollmentCAThatMatchesTheKeySignsAndMayNotBeAClientCA(t *testing.T)
 		t.Error("a client CA was accepted for enrollment")
 	}
 }
+
+func TestOfTwoEnrollmentCAsWithOneKeyTheValidOneSigns(t *testing.T) {
+	certFile, keyFile := filepath.Join(t.TempDir(), "ca.crt"), filepath.Join(t.TempDir(), "ca.key")
+	testenv.NoError(t, testenv.Must(mtls.NewCA("enrollment", time.Hour)).Write(certFile, keyFile))
+	renewed, key := testenv.Must(mtls.LoadEnrollmentCA(certFile, keyFile, nil)).Signer()
+	template := *renewed
+	template.NotAfter = time.Now().Add(-time.Minute)
+	expired := testenv.Must(x509.ParseCertificate(testenv.Must(x509.CreateCertificate(rand.Reader, &template, &template, key.Public(), key))))
+	testenv.NoError(t, mtls.WriteBundle(certFile, expired, renewed))
+
+	if signer, _ := testenv.Must(mtls.LoadEnrollmentCA(certFile, keyFile, nil)).Signer(); !signer.Equal(renewed) {
+		t.Errorf("the certificate that signs is valid until %v", signer.NotAfter)
+	}
+}

@@ -58,13 +58,13 @@ func meaning(t *testing.T, dir string) [2]plan.Key {
 
 // Each Reader gives its objects lives of their own.
 func keyInAnyLife(c plan.Azure) plan.Key {
-	c.Life, c.NamespaceLife = 0, 0
+	c.SourceLife, c.Life, c.NamespaceLife = 0, 0, 0
 	return c.Key()
 }
 
 func chainKeyInAnyLife(c plan.AWS) plan.Key {
 	for link := &c; link != nil; link = link.Parent {
-		link.Life, link.NamespaceLife = 0, 0
+		link.SourceLife, link.Life, link.NamespaceLife = 0, 0, 0
 		if link.Parent != nil {
 			link.Parent = new(*link.Parent)
 		}

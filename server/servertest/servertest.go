@@ -64,7 +64,7 @@ func Start(t testing.TB, manifests string) *Broker {
 // StartWithOptions is Start with another policy.
 func StartWithOptions(t testing.TB, manifests string, options Options) *Broker {
 	t.Helper()
-	b, err := NewWithOptions(manifests, options)
+	b, err := start(manifests, options)
 	if err != nil {
 		t.Fatalf("servertest: %v", err)
 	}
@@ -77,10 +77,9 @@ func StartWithOptions(t testing.TB, manifests string, options Options) *Broker {
 }
 
 // New is Start for TestMain and examples. The caller must Close the broker.
-func New(manifests string) (*Broker, error) { return NewWithOptions(manifests, Options{}) }
+func New(manifests string) (*Broker, error) { return start(manifests, Options{}) }
 
-// NewWithOptions is New with another policy.
-func NewWithOptions(manifests string, options Options) (*Broker, error) {
+func start(manifests string, options Options) (*Broker, error) {
 	dir, err := os.MkdirTemp("", "servertest-")
 	if err != nil {
 		return nil, err

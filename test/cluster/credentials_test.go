@@ -196,3 +196,16 @@ func TestAWatchedNamespaceThatCannotBeReadIsNamedAndHidesNoOther(t *testing.T) {
 	output, _ := e.status([]*broker{e.serve(e.expand("--watch-namespaces=$A,$B"))})
 	testenv.WantMentions(t, output, "2 in all", e.expand("FAILING Namespace/$B"), e.expand("Secret/$A/aso-credential"))
 }
+
+func TestAnEventInANamespaceThatIsBeingDeletedIsDropped(t *testing.T) {
+	e := newBareEnvironment(t, kubetest.Start(t))
+	e.allow("", readClusterKinds+serveTenants+writeEvents)
+	e.apply(grant(""), fixture.AzureIDs(e.a, "typo", "app", "AZURE_CLIENT_SECERT: x"), fixture.AzureIDs(e.b, "typo", "app", "AZURE_CLIENT_SECERT: x"))
+	// No controller runs here to finish the deletion.
+	testenv.NoError(t, e.Clientset.CoreV1().Namespaces().Delete(t.Context(), e.a, metav1.DeleteOptions{}))
+	b := e.serve("--write-events")
+	e.awaitEvents(corev1.EventTypeWarning, map[string]string{"Secret/" + e.b + "/typo": "CredentialInvalid"}) // which comes second
+	if strings.Contains(b.Stderr.String(), "cannot write an Event") {
+		t.Error("the Event will be tried again")
+	}
+}

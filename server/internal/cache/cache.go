@@ -13,6 +13,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
 
@@ -26,7 +27,7 @@ const (
 	fetchTimeout  = 30 * time.Second
 	forceInterval = 10 * time.Second
 	firstBackoff  = time.Second
-	maxBackoff    = 30 * time.Second
+	maxBackoff    = 24 * time.Second // and 30 s with its jitter
 	// maxRetryAfter keeps one absurd header from blocking a tenant for good.
 	maxRetryAfter = 15 * time.Minute
 
@@ -89,6 +90,8 @@ const (
 type Result struct {
 	*Token
 	Outcome Outcome
+	// RefreshError is set if the outcome is Stale.
+	RefreshError *refusal.Error
 	// RefreshAt is when to ask again.
 	RefreshAt time.Time
 	// Changed is closed when the token is replaced, or refused by the cloud.
@@ -140,7 +143,7 @@ func (c *Cache) Len() int {
 var errClosed = refusal.New(brokerv1.ReasonShuttingDown, "", "the broker is shutting down: try another replica")
 
 func (c *Cache) add(key plan.Key, now time.Time) *entry {
-	e := &entry{key: key, changed: make(chan struct{}), usedAt: now}
+	e := &entry{key: key, changed: make(chan struct{}), usedAt: now, backoff: retry.Backoff{Min: firstBackoff, Max: maxBackoff}}
 	e.timer = time.AfterFunc(inUseWindow, func() { c.refreshOrExpire(e) })
 	c.entries[key] = e
 	return e

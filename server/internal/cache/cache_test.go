@@ -162,7 +162,7 @@ func TestAValidTokenOutlivesAnOutageAndAnExpiringOneIsNotServed(t *testing.T) {
 				t.Errorf("got a %s, and then %v", last.Outcome, err)
 			}
 			c.set(func() { c.err = nil })
-			time.Sleep(maxBackoff)
+			time.Sleep(30 * time.Second)
 			c.mustGet(Freshness{})
 		})
 	}
@@ -183,18 +183,20 @@ func TestADefiniteRefusalDropsTheToken(t *testing.T) {
 
 func TestFailuresAreRememberedForLongerAndLonger(t *testing.T) {
 	for failure, want := range map[*refusal.Error][]time.Duration{
-		denial:                         {0, 1, 3, 7, 15, 31, 61, 91},
-		outage.After(45 * time.Second): {0, 45, 90},
+		denial:                         {1, 2, 4, 8, 16, 24, 24},
+		outage.After(45 * time.Second): {45, 45},
 	} {
 		inVirtualTime(t, func(t *testing.T, c *cloud) {
 			c.err = failure
-			for ; time.Since(c.start) < 100*time.Second; time.Sleep(100 * time.Millisecond) {
+			for ; time.Since(c.start) < 101*time.Second; time.Sleep(100 * time.Millisecond) {
 				if _, err := c.get(Freshness{}); err == nil || refusal.From(err).RetryAfter <= 0 {
 					t.Fatalf("got %v", err)
 				}
 			}
-			if !slices.EqualFunc(c.calls, want, func(got, seconds time.Duration) bool { return got == seconds*time.Second }) {
-				t.Errorf("the cloud was called at %v", c.calls)
+			for i, seconds := range want { // Jitter adds up to a quarter.
+				if pause := c.calls[i+1] - c.calls[i]; pause < seconds*time.Second || pause > seconds*time.Second*5/4+100*time.Millisecond {
+					t.Errorf("the cloud was called at %v", c.calls)
+				}
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
 
@@ -32,7 +33,7 @@ type entry struct {
 	reservedUntil  time.Time // when min_validity may take a turn to force again
 
 	failure *refusal.Error // of the last fetch that was not forced, if it failed
-	backoff time.Duration
+	backoff retry.Backoff
 	retryAt time.Time
 }
 
@@ -48,7 +49,9 @@ func (e *entry) refreshDue(now time.Time) bool { return e.pending == nil && !now
 
 func (e *entry) hit(now time.Time) Result {
 	if e.failure != nil {
-		return e.result(Stale, now)
+		stale := e.result(Stale, now)
+		stale.RefreshError = e.failure
+		return stale
 	}
 	return e.result(Hit, now)
 }
@@ -68,7 +71,8 @@ func (e *entry) succeed(token *Token, claims string, now time.Time) {
 		e.replace(token)
 	}
 	e.claims, e.usedSinceFetch = claims, false
-	e.failure, e.backoff = nil, 0
+	e.failure = nil
+	e.backoff.Reset()
 
 	// Keys that do not expire are checked as often as tokens are, so that
 	// deactivating them in the cloud is noticed.
@@ -87,8 +91,7 @@ func (e *entry) fail(failure *refusal.Error, temporary bool, now time.Time) {
 	if !temporary {
 		e.dropToken()
 	}
-	e.backoff = min(max(2*e.backoff, firstBackoff), maxBackoff)
-	e.failure = failure.After(max(e.backoff, min(failure.RetryAfter, maxRetryAfter)))
+	e.failure = failure.After(max(e.backoff.Next(0), min(failure.RetryAfter, maxRetryAfter)))
 	e.retryAt = now.Add(e.failure.RetryAfter)
 	e.refreshAt = e.retryAt
 }

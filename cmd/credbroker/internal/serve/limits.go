@@ -19,7 +19,7 @@ func (f *limitFlags) bind(flags *pflag.FlagSet) {
 	flags.Float64Var(&f.ConsistentReadRate, "caller-consistent-read-rate", usual.ConsistentReadRate, "consistent reads that a caller may make each second, for one namespace; four times as many for all")
 	flags.Float64Var(&f.RequestRate, "caller-request-rate", usual.RequestRate, "requests of any sort that a caller may make each second (default: no limit)")
 	flags.IntVar(&f.Streams, "caller-streams", usual.Streams, "streams of any kind that a caller may have open; about twice as many for all callers")
-	flags.Float64Var(&f.PodRequestRate, "pod-request-rate", usual.PodRequestRate, "tokens that an enrolled caller, or one on the STS endpoint, may get each second for one namespace")
+	flags.Float64Var(&f.PodRequestRate, "pod-request-rate", usual.PodRequestRate, "tokens that a caller that is a pod may get each second for one namespace")
 	flags.IntVar(&f.Connections, "max-connections", usual.Connections, "connections that callers may have; half as many for one caller")
 	flags.DurationVar(&f.ConnectionAge, "max-connection-age", usual.ConnectionAge, "when a connection is asked to move, and to prove its certificate again")
 }

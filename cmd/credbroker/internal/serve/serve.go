@@ -14,8 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	smithylog "github.com/aws/smithy-go/logging"
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +22,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/internal/cloudhttp"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/folder"
 	"github.com/credbroker/credbroker/server"
@@ -31,12 +32,12 @@ import (
 var regionPattern = regexp.MustCompile(`^[a-z]+(-[a-z0-9]+)+$`)
 
 type serveFlags struct {
-	listen   listenFlags
-	accounts serviceAccountFlags
-	policy   cliflags.Policy
-	kube     cliflags.Kube
-	limits   limitFlags
-	log      cliflags.Log
+	listen listenFlags
+	pods   podFlags
+	policy cliflags.Policy
+	kube   cliflags.Kube
+	limits limitFlags
+	log    cliflags.Log
 
 	version       string
 	manifests     string
@@ -77,7 +78,7 @@ AZURE_FEDERATED_TOKEN_FILE.`,
 func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	f.listen.bind(flags)
-	f.accounts.bind(flags)
+	f.pods.bind(flags)
 	flags.StringVar(&f.manifests, "manifests", "", "read objects from this `folder`, not from a cluster")
 	f.kube.BindReader(flags)
 	f.kube.BindWriters(flags)
@@ -130,7 +131,7 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	if err != nil {
 		return err
 	}
-	listeners, err := f.prepareServiceAccountListeners(certificates, config.AWSAudiences, registry, log)
+	listeners, cluster, err := f.preparePodListeners(certificates, config.AWSAudiences, registry, log)
 	if err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	if err != nil {
 		return err
 	}
-	broker, closeBroker, err := f.newServer(ctx, r, stdout, registry, log)
+	broker, closeBroker, err := f.newServer(ctx, r, cluster, stdout, registry, log)
 	if err != nil {
 		return err
 	}
@@ -174,15 +175,17 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	return tasks.Wait()
 }
 
-func (f *serveFlags) newServer(ctx context.Context, r *resolver.Resolver, stdout io.Writer, registry prometheus.Registerer, log *slog.Logger) (*server.Server, func(), error) {
+func (f *serveFlags) newServer(ctx context.Context, r *resolver.Resolver, cluster server.Cluster, stdout io.Writer, registry prometheus.Registerer, log *slog.Logger) (*server.Server, func(), error) {
 	options := server.Options{
 		Logger: log, Metrics: registry, Limits: f.limits.Limits,
+		Cluster: cluster, TrustDomain: f.pods.trustDomain, MaxStaleness: f.maxStaleness,
 		AzureFederatedTokenFile: os.Getenv("AZURE_FEDERATED_TOKEN_FILE"),
 	}
 	var err error
 	// The default region is for the SDK's own call to STS, under IRSA. The SDK's logger
 	// writes straight to stderr, and can quote a reply.
-	options.AWS, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(f.awsRegion), awsconfig.WithDefaultRegion("us-east-1"), awsconfig.WithLogger(smithylog.Nop{}))
+	options.AWS, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(f.awsRegion), awsconfig.WithDefaultRegion("us-east-1"), awsconfig.WithLogger(smithylog.Nop{}),
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(cloudhttp.UseProxy)))
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading --aws-region and the AWS_ variables: %w", err)
 	}

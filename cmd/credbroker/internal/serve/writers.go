@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/eventwriter"
 	"github.com/credbroker/credbroker/internal/kubewrite"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server"
@@ -27,7 +26,7 @@ func (f *serveFlags) runWriters(ctx context.Context, r *resolver.Resolver, broke
 		writers.Go(func() error { return kubewrite.Ready(running, config, r, r.Config().BrokerNamespace, log) })
 	}
 	if f.kube.WriteEvents {
-		writers.Go(func() error { return eventwriter.Run(running, config, r.Reader().Kinds(), broker.Credentials, log) })
+		writers.Go(func() error { return kubewrite.Events(running, config, r.Reader().Kinds(), broker.Credentials, log) })
 	}
 	if f.kube.CreateControllerIdentity {
 		writers.Go(func() error { return kubewrite.CreateControllerIdentity(running, config, log) })
