@@ -113,6 +113,8 @@ func TestARoleARNSelectsExactlyOneListedIdentity(t *testing.T) {
 		"unknown":                         {reason: identityNotGranted},
 		"not listed":                      {objects: list(strings.Replace(r, "name: r", "name: unlisted", 1)), reason: identityNotGranted},
 		"not admitted":                    {objects: list(fx.Role("r", "", "{list: [b]}")), reason: identityNotGranted},
+		"not admitted by its source":      {objects: list(fx.Role("r", "Role/jump", "{}"), fx.Role("jump", "", "{list: [b]}")), reason: identityNotGranted},
+		"nor by a disabled source":        {objects: list(fx.Role("r", "Role/jump", "{}"), fx.Disabled(fx.Role("jump", "", "{list: [b]}"))), reason: identityNotGranted},
 		"two":                             {objects: list(r, second("{}")), reason: ambiguous},
 		"beside a disabled one":           {objects: list(r, fx.Disabled(second("{}"))), reason: ambiguous},
 		"beside an invalid one":           {objects: list(r, second("{}", "inlinePolicy: x")), reason: ambiguous},

@@ -24,7 +24,9 @@ func (rs *resolution) chooseAWS() (*plan.Plan, error) {
 	}
 	var space [maxLinks]*object.Object
 	chain, err := rs.followSources(append(space[:0], leaf))
-	if err != nil {
+	if err != nil && req.roleARN != "" && rs.chainExcludes(leaf) {
+		return nil, rs.noSuchRole()
+	} else if err != nil {
 		return nil, err
 	}
 	if err := rs.checkSourceGranted(leaf); err != nil {
@@ -125,6 +127,9 @@ func IsSource(ctx context.Context, view catalog.View, o *object.Object) (bool, e
 	case v1alpha1.KindAWSClusterControllerIdentity, v1alpha1.KindAWSClusterStaticIdentity:
 		return true, nil
 	case v1alpha1.KindAWSClusterRoleIdentity:
+		if o.JumpRole.IsSet() { // A consistent read can be ahead of the view.
+			return true, nil
+		}
 		return view.IsSource(ctx, o.Key)
 	}
 	return false, nil
@@ -141,6 +146,9 @@ func (rs *resolution) checkSourceGranted(leaf *object.Object) error {
 	fix := "use a role, or list it in aws.allowSources"
 	if rs.access.OwnNamespaceOnly() {
 		fix = "use a role that no other is assumed with, since " + rs.access.rule().title + " never gives out a source"
+	}
+	if leaf.Identity.Role != nil {
+		fix += "; once no role trusts it, annotate it with " + v1alpha1.AnnotationJumpRole + "=false"
 	}
 	return refusal.New(brokerv1.ReasonIdentityNotGranted, leaf.Name,
 		"is a source that other roles can be assumed with, and the caller's grant does not allow it: %s", fix)

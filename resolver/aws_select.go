@@ -48,6 +48,23 @@ func (rs *resolution) selectRole() (*object.Object, error) {
 		roles[1].Name, rs.req.namespace)
 }
 
+// chainExcludes reports whether a link, usable or not, is known not to admit the namespace.
+func (rs *resolution) chainExcludes(link *object.Object) bool {
+	for range maxLinks {
+		if link.CertainlyExcludes(rs.namespace) {
+			return true
+		}
+		source, ok := link.Source()
+		if !ok {
+			break
+		}
+		if link, _ = rs.view.Get(rs.ctx, source); link == nil { // The request is refused either way.
+			break
+		}
+	}
+	return false
+}
+
 func (rs *resolution) noSuchRole() error {
 	return refusal.New(brokerv1.ReasonIdentityNotGranted, "",
 		"the caller may not assume that role: its AWSClusterRoleIdentity, and each source of it, must admit namespace %s", rs.req.namespace)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
@@ -95,7 +94,7 @@ func namespaceKey(name string) object.Key { return object.Key{Kind: object.KindN
 func checkUsable(o *object.Object) error {
 	if o.Disabled {
 		return refusal.New(brokerv1.ReasonCredentialDisabled, o.Name,
-			"is disabled: to use it again, remove its annotation %s", v1alpha1.AnnotationDisabled)
+			"is disabled: to use it again, remove its %s", o.DisabledBy)
 	}
 	return checkValid(o, o.Problems)
 }

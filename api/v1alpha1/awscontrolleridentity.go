@@ -3,7 +3,8 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // AWSClusterControllerIdentity lets namespaces use the broker's own AWS
-// credentials. There is one, named "default", and it cannot be edited.
+// credentials. There is one, named "default", and it cannot be edited, except to
+// write {} as {all: true}.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=credbroker
 // +kubebuilder:subresource:status
@@ -18,7 +19,7 @@ type AWSClusterControllerIdentity struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// +kubebuilder:validation:XValidation:rule=`self == oldSelf`,message=`the controller identity cannot be edited: delete it and create it again`
+	// +kubebuilder:validation:XValidation:rule=`self == oldSelf || oldSelf != oldSelf || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces)) == 0 && self.?allowedNamespaces.?all.orValue(false)`,message=`the controller identity cannot be edited: delete it and create it again`
 	Spec AWSClusterControllerIdentitySpec `json:"spec"`
 	// +optional
 	Status Status `json:"status,omitzero"`
@@ -35,7 +36,7 @@ type AWSClusterControllerIdentityList struct {
 
 // AWSClusterControllerIdentitySpec says who may use the broker's credentials.
 type AWSClusterControllerIdentitySpec struct {
-	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
+	// AllowedNamespaces may use this identity. Absent means none.
 	// +optional
 	// +nullable
 	AllowedNamespaces *AllowedNamespaces `json:"allowedNamespaces,omitempty"`

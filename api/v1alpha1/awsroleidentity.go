@@ -34,9 +34,12 @@ type AWSClusterRoleIdentityList struct {
 
 // AWSClusterRoleIdentitySpec holds the parameters of sts:AssumeRole.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([true, has(self.roleARN), has(self.sessionName), has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs), has(self.externalID), has(self.sourceIdentityRef), has(self.tags), has(self.transitiveTags), has(self.sourceIdentity)].filter(set, set))`,message=`has a key that is not one of allowedNamespaces, roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, externalID, sourceIdentityRef, tags, transitiveTags, sourceIdentity`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([true, has(self.roleARN), has(self.sessionName), has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs), has(self.externalID), has(self.sourceIdentityRef), has(self.tags), has(self.transitiveTags), has(self.sourceIdentity)].filter(set, set))`,message=`has a key that is blank, or is not one of allowedNamespaces, roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, externalID, sourceIdentityRef, tags, transitiveTags, sourceIdentity`
+// +kubebuilder:validation:XValidation:rule=`!has(self.allowedNamespaces) || size(dyn(self.allowedNamespaces)) > 0 || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces)) == 0`,message=`allowedNamespaces would become {}, which admits every namespace: for none, write list: []; for all, write all: true`
+// +kubebuilder:validation:XValidation:rule=`has(self.sourceIdentityRef) || !has(oldSelf.sourceIdentityRef) || oldSelf.sourceIdentityRef.kind == 'AWSClusterControllerIdentity'`,message=`sourceIdentityRef would be lost: to use the controller identity, name it`
+// +kubebuilder:validation:XValidation:rule=`!has(oldSelf.tags) || oldSelf.tags.all(k, oldSelf.tags[k] in ["", 'none'] || has(self.tags) && k in self.tags && self.tags[k] != "")`,message=`a tag would be lost: to remove one, first give it the value none`
 type AWSClusterRoleIdentitySpec struct {
-	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
+	// AllowedNamespaces may use this identity. Absent means none.
 	// Every source up the chain must admit the namespace too.
 	// +optional
 	// +nullable
@@ -53,11 +56,13 @@ type AWSClusterRoleIdentitySpec struct {
 	// SourceIdentityRef is the cluster-scoped identity that assumes the role. It
 	// defaults to the controller identity.
 	// +optional
+	// +nullable
 	SourceIdentityRef *AWSIdentityReference `json:"sourceIdentityRef,omitempty"`
 
 	// Tags are session tags. The trust policy must allow sts:TagSession. In a value,
 	// "{namespace}" stands for the target's namespace.
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:MaxProperties=50
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches(r'^[\pL\pZ\pN_.:/=+@-]{1,128}$') && !k.matches('^(?i)aws:'))`,message=`a key is 1 to 128 letters, digits, spaces or _.:/=+@-, and does not start with aws:`
 	// +mapType=atomic
@@ -78,7 +83,11 @@ type AWSClusterRoleIdentitySpec struct {
 	SourceIdentity string `json:"sourceIdentity,omitempty"`
 }
 
-// AWSRoleSpec holds the parameters that every way of assuming a role shares.
+// AWSRoleSpec holds the parameters that every way of assuming a role shares. A field
+// that narrows the session cannot be null, and an edit cannot just leave it out.
+// +kubebuilder:validation:XValidation:rule=`has(self.inlinePolicy) || !has(oldSelf.inlinePolicy) || oldSelf.inlinePolicy == 'none'`,message=`inlinePolicy would be lost: to remove the policy, write inlinePolicy: none`
+// +kubebuilder:validation:XValidation:rule=`has(self.policyARNs) || !has(oldSelf.policyARNs) || size(oldSelf.policyARNs) == 0`,message=`policyARNs would be lost: to remove the policies, write policyARNs: []`
+// +kubebuilder:validation:XValidation:rule=`has(self.durationSeconds) || !has(oldSelf.durationSeconds) || oldSelf.durationSeconds >= 3600`,message=`durationSeconds would be lost: for longer sessions, write 3600`
 type AWSRoleSpec struct {
 	// RoleARN is the role to assume.
 	// +kubebuilder:validation:MaxLength=2048
@@ -95,23 +104,29 @@ type AWSRoleSpec struct {
 	// DurationSeconds is a session's life, from 900 to 43200. It defaults to 3600,
 	// which is also the most that STS allows when the source is itself a role.
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:Minimum=900
 	// +kubebuilder:validation:Maximum=43200
 	DurationSeconds int32 `json:"durationSeconds,omitempty"`
 
-	// InlinePolicy is a JSON policy that narrows the session.
+	// InlinePolicy is a JSON policy that narrows the session, or "none".
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or remove the field`
+	// +kubebuilder:validation:XValidation:rule=`self == 'none' || self.matches(r'^(?s)\s*\{.*\}\s*$')`,message=`write a policy document in JSON, or none`
 	InlinePolicy string `json:"inlinePolicy,omitempty"`
 
 	// PolicyARNs are managed policies that narrow the session.
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:MaxItems=10
 	// +kubebuilder:validation:items:MaxLength=2048
 	// +kubebuilder:validation:items:Pattern=`^arn:[a-z-]+:iam::(aws|\d{12}):policy/[!-~]+$`
-	PolicyARNs []string `json:"policyARNs,omitempty"`
+	PolicyARNs []string `json:"policyARNs,omitzero"`
 }
+
+// NoInlinePolicy is the InlinePolicy that says that there is none.
+const NoInlinePolicy = "none"
 
 // AWSIdentityReference names an AWS identity.
 type AWSIdentityReference struct {

@@ -35,7 +35,7 @@ type AWSServiceAccountIdentityList struct {
 // AWSServiceAccountIdentitySpec holds the parameters of
 // sts:AssumeRoleWithWebIdentity.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.roleARN), has(self.sessionName), has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs), has(self.serviceAccountName), has(self.audiences), has(self.expirationSeconds)].filter(set, set))`,message=`has a key that is not one of roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, serviceAccountName, audiences, expirationSeconds`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.roleARN), has(self.sessionName), has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs), has(self.serviceAccountName), has(self.audiences), has(self.expirationSeconds)].filter(set, set))`,message=`has a key that is blank, or is not one of roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, serviceAccountName, audiences, expirationSeconds`
 type AWSServiceAccountIdentitySpec struct {
 	AWSRoleSpec `json:",inline"`
 

@@ -32,8 +32,9 @@ type AWSClusterStaticIdentityList struct {
 }
 
 // AWSClusterStaticIdentitySpec locates the keys and says who may use them.
+// +kubebuilder:validation:XValidation:rule=`!has(self.allowedNamespaces) || size(dyn(self.allowedNamespaces)) > 0 || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces)) == 0`,message=`allowedNamespaces would become {}, which admits every namespace: for none, write list: []; for all, write all: true`
 type AWSClusterStaticIdentitySpec struct {
-	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
+	// AllowedNamespaces may use this identity. Absent means none.
 	// +optional
 	// +nullable
 	AllowedNamespaces *AllowedNamespaces `json:"allowedNamespaces,omitempty"`
@@ -51,7 +52,8 @@ type AWSClusterStaticIdentitySpec struct {
 
 // SecretReference names a Secret.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.name), has(self.__namespace__)].filter(set, set))`,message=`has a key that is not one of name, namespace`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.name), has(self.__namespace__)].filter(set, set))`,message=`has a key that is blank, or is not one of name, namespace`
+// +kubebuilder:validation:XValidation:rule=`has(self.__namespace__) && self.__namespace__ != "" || !has(oldSelf.__namespace__) || oldSelf.__namespace__ == ""`,message=`namespace would be lost: write the namespace of the Secret, also if it is that of the broker`
 type SecretReference struct {
 	// Name is the Secret's name.
 	// +kubebuilder:validation:MaxLength=253
@@ -60,6 +62,7 @@ type SecretReference struct {
 
 	// Namespace defaults to the broker's.
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$`
 	Namespace string `json:"namespace,omitempty"`
 }

@@ -36,9 +36,10 @@ type AzureSharedIdentityList struct {
 
 // AzureSharedIdentitySpec names the identity and says who may use it.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([true, has(self.tenantID), has(self.clientID), has(self.additionalTenants), has(self.secretRef)].filter(set, set))`,message=`has a key that is not one of allowedNamespaces, tenantID, clientID, additionalTenants, secretRef`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([true, has(self.tenantID), has(self.clientID), has(self.additionalTenants), has(self.secretRef)].filter(set, set))`,message=`has a key that is blank, or is not one of allowedNamespaces, tenantID, clientID, additionalTenants, secretRef`
+// +kubebuilder:validation:XValidation:rule=`!has(self.allowedNamespaces) || size(dyn(self.allowedNamespaces)) > 0 || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces)) == 0`,message=`allowedNamespaces would become {}, which admits every namespace: for none, write list: []; for all, write all: true`
 type AzureSharedIdentitySpec struct {
-	// AllowedNamespaces may use this identity. Absent means none, and {} means all.
+	// AllowedNamespaces may use this identity. Absent means none.
 	// +optional
 	// +nullable
 	AllowedNamespaces *AllowedNamespaces `json:"allowedNamespaces,omitempty"`
@@ -62,5 +63,6 @@ type AzureSharedIdentitySpec struct {
 	// without AZURE_CLIENT_ID. Absent means that the identity has a federated
 	// credential for the broker's own ServiceAccount.
 	// +optional
+	// +nullable
 	SecretRef *SecretReference `json:"secretRef,omitempty"`
 }

@@ -32,9 +32,14 @@ type CallerGrantList struct {
 	Items []CallerGrant `json:"items"`
 }
 
+// Kubernetes 1.29 drops optionalOldSelf, and then applies that rule only to edits. So the rule reads
+// oldSelf with .?, which works whether or not it is optional.
+
 // CallerGrantSpec says who may ask for what.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is not one of callers, namespaces, azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is blank, or is not one of callers, namespaces, azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
+// +kubebuilder:validation:XValidation:rule=`has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly`,message=`explainOnly would be lost: to give tokens, write explainOnly: false`
+// +kubebuilder:validation:XValidation:rule=`!(self.?aws.hasValue() && size(self.?awsRoleIdentities.orValue([])) > 0 && !self.?allowSTSEndpoint.orValue(false)) || oldSelf.?aws.hasValue() && size(oldSelf.?awsRoleIdentities.orValue([])) > 0 && !oldSelf.?allowSTSEndpoint.orValue(false)`,message=`aws allows every role, so awsRoleIdentities would limit nothing: remove aws`,optionalOldSelf=true
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
 	// "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
@@ -55,8 +60,9 @@ type CallerGrantSpec struct {
 	// +optional
 	AWS *AWSGrant `json:"aws,omitempty"`
 
-	// AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed, with or
-	// without aws. It never allows a role that is the source of another.
+	// AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed. It never
+	// allows a role that is the source of another. Beside aws, which allows every role,
+	// it needs allowSTSEndpoint, and applies only to that endpoint.
 	// +optional
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
@@ -65,7 +71,8 @@ type CallerGrantSpec struct {
 	// ExplainOnly gives no tokens, but allows Explain, also on behalf of other
 	// callers. It suits people on call.
 	// +optional
-	ExplainOnly bool `json:"explainOnly,omitempty"`
+	// +nullable
+	ExplainOnly *bool `json:"explainOnly,omitempty"`
 
 	// AllowEnrollment lets the callers get their certificates by enrollment, and makes
 	// this grant count for such certificates. Whoever can run a pod as a caller's
@@ -110,13 +117,9 @@ type GrantedNamespaces struct {
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	List []string `json:"list,omitempty"`
 
-	// Selector matches namespaces by label, with matchLabels and matchExpressions.
-	// An empty selector matches none.
+	// Selector matches namespaces by label. An empty selector matches none.
 	// +optional
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=object
-	// +kubebuilder:pruning:PreserveUnknownFields
-	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	Selector *NamespaceSelector `json:"selector,omitempty"`
 }
 
 // AzureGrant allows tokens for Azure Resource Manager from tenants' Secrets.

@@ -25,6 +25,10 @@ const (
 	// value is free text for people: only removing it turns the object back on.
 	AnnotationDisabled = "credbroker.dev/disabled"
 
+	// AnnotationJumpRole, on an AWSClusterRoleIdentity, says whether it is a source while no
+	// role names it. A role that was a source stays one until this is "false".
+	AnnotationJumpRole = "credbroker.dev/jump-role"
+
 	// AnnotationExpires says when a Secret or an identity stops working, as a date or an RFC 3339
 	// time. It leads to warnings, and never to a refusal.
 	AnnotationExpires = "credbroker.dev/expires"
@@ -32,3 +36,7 @@ const (
 
 // ConditionReady is the type of the condition that says whether an object works.
 const ConditionReady = "Ready"
+
+// ConditionJumpRole is the type of the condition that records that a role is, or was, the source of
+// another, so that it stays one after a restart.
+const ConditionJumpRole = "JumpRole"

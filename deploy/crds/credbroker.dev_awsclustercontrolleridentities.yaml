@@ -38,7 +38,8 @@ spec:
       openAPIV3Schema:
         description: |-
           AWSClusterControllerIdentity lets namespaces use the broker's own AWS
-          credentials. There is one, named "default", and it cannot be edited.
+          credentials. There is one, named "default", and it cannot be edited, except to
+          write {} as {all: true}.
         properties:
           apiVersion:
             description: |-
@@ -63,9 +64,14 @@ spec:
             properties:
               allowedNamespaces:
                 description: AllowedNamespaces may use this identity. Absent means
-                  none, and {} means all.
+                  none.
                 nullable: true
                 properties:
+                  all:
+                    description: All admits every namespace. It cannot be combined
+                      with list or selector.
+                    nullable: true
+                    type: boolean
                   list:
                     description: List names namespaces.
                     items:
@@ -74,33 +80,68 @@ spec:
                     nullable: true
                     type: array
                   selector:
-                    description: |-
-                      Selector matches namespaces by label, with matchLabels and matchExpressions.
-                      An empty selector matches none.
+                    description: Selector matches namespaces by label. An empty selector
+                      matches none.
                     nullable: true
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions are requirements that a namespace
+                          must meet.
+                        items:
+                          description: LabelRequirement is a condition on one label.
+                          properties:
+                            key:
+                              description: Key is the label's key.
+                              type: string
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              description: Values are those for In or NotIn.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        description: MatchLabels are labels that a namespace must
+                          have, with their values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'would lose a term, as it does when a value is blank:
+                        to match more on purpose, put the expression {key: kubernetes.io/metadata.name,
+                        operator: Exists} in its place'
+                      rule: 'oldSelf != oldSelf || [(has(self.matchLabels) ? size(dyn(self.matchLabels))
+                        : 0) + (has(self.matchExpressions) ? size(self.matchExpressions)
+                        : 0)].all(terms, terms == 0 || terms >= (has(oldSelf.matchLabels)
+                        ? size(dyn(oldSelf.matchLabels)) : 0) + (has(oldSelf.matchExpressions)
+                        ? size(oldSelf.matchExpressions) : 0))'
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: 'would become {}, which admits every namespace: for none,
-                    write list: []; for all, remove allowedNamespaces first'
-                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
             type: object
             x-kubernetes-validations:
             - message: 'the controller identity cannot be edited: delete it and create
                 it again'
-              rule: self == oldSelf
+              rule: self == oldSelf || oldSelf != oldSelf || has(oldSelf.allowedNamespaces)
+                && size(dyn(oldSelf.allowedNamespaces)) == 0 && self.?allowedNamespaces.?all.orValue(false)
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only
-              under --write-status, and never read when serving.
+              under --write-status. Serving reads only the condition JumpRole.
             properties:
               conditions:
                 description: |-
                   Conditions holds Ready, which is True when the object is valid and all that
                   it refers to exists. It does not say that the cloud accepts the credential.
+                  A role also has JumpRole once another has been assumed with it.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -66,10 +66,15 @@ spec:
             properties:
               allowedNamespaces:
                 description: |-
-                  AllowedNamespaces may use this identity. Absent means none, and {} means all.
+                  AllowedNamespaces may use this identity. Absent means none.
                   Every source up the chain must admit the namespace too.
                 nullable: true
                 properties:
+                  all:
+                    description: All admits every namespace. It cannot be combined
+                      with list or selector.
+                    nullable: true
+                    type: boolean
                   list:
                     description: List names namespaces.
                     items:
@@ -78,19 +83,52 @@ spec:
                     nullable: true
                     type: array
                   selector:
-                    description: |-
-                      Selector matches namespaces by label, with matchLabels and matchExpressions.
-                      An empty selector matches none.
+                    description: Selector matches namespaces by label. An empty selector
+                      matches none.
                     nullable: true
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions are requirements that a namespace
+                          must meet.
+                        items:
+                          description: LabelRequirement is a condition on one label.
+                          properties:
+                            key:
+                              description: Key is the label's key.
+                              type: string
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              description: Values are those for In or NotIn.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        description: MatchLabels are labels that a namespace must
+                          have, with their values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'would lose a term, as it does when a value is blank:
+                        to match more on purpose, put the expression {key: kubernetes.io/metadata.name,
+                        operator: Exists} in its place'
+                      rule: 'oldSelf != oldSelf || [(has(self.matchLabels) ? size(dyn(self.matchLabels))
+                        : 0) + (has(self.matchExpressions) ? size(self.matchExpressions)
+                        : 0)].all(terms, terms == 0 || terms >= (has(oldSelf.matchLabels)
+                        ? size(dyn(oldSelf.matchLabels)) : 0) + (has(oldSelf.matchExpressions)
+                        ? size(oldSelf.matchExpressions) : 0))'
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: 'would become {}, which admits every namespace: for none,
-                    write list: []; for all, remove allowedNamespaces first'
-                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
               durationSeconds:
                 description: |-
                   DurationSeconds is a session's life, from 900 to 43200. It defaults to 3600,
@@ -98,6 +136,7 @@ spec:
                 format: int32
                 maximum: 43200
                 minimum: 900
+                nullable: true
                 type: integer
               externalID:
                 description: ExternalID is the value that the role's trust policy
@@ -106,12 +145,14 @@ spec:
                 pattern: ^([\w+=,.@:/-]{2,})?$
                 type: string
               inlinePolicy:
-                description: InlinePolicy is a JSON policy that narrows the session.
+                description: InlinePolicy is a JSON policy that narrows the session,
+                  or "none".
                 maxLength: 2048
+                nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: write a policy document in JSON, or remove the field
-                  rule: self.matches(r'^(?s)\s*\{.*\}\s*$')
+                - message: write a policy document in JSON, or none
+                  rule: self == 'none' || self.matches(r'^(?s)\s*\{.*\}\s*$')
               policyARNs:
                 description: PolicyARNs are managed policies that narrow the session.
                 items:
@@ -119,6 +160,7 @@ spec:
                   pattern: ^arn:[a-z-]+:iam::(aws|\d{12}):policy/[!-~]+$
                   type: string
                 maxItems: 10
+                nullable: true
                 type: array
               roleARN:
                 description: RoleARN is the role to assume.
@@ -145,6 +187,7 @@ spec:
                 description: |-
                   SourceIdentityRef is the cluster-scoped identity that assumes the role. It
                   defaults to the controller identity.
+                nullable: true
                 properties:
                   kind:
                     description: Kind is the identity's kind.
@@ -169,6 +212,7 @@ spec:
                   Tags are session tags. The trust policy must allow sts:TagSession. In a value,
                   "{namespace}" stands for the target's namespace.
                 maxProperties: 50
+                nullable: true
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-validations:
@@ -190,22 +234,49 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
-            - message: has a key that is not one of allowedNamespaces, roleARN, sessionName,
-                durationSeconds, inlinePolicy, policyARNs, externalID, sourceIdentityRef,
-                tags, transitiveTags, sourceIdentity
+            - message: has a key that is blank, or is not one of allowedNamespaces,
+                roleARN, sessionName, durationSeconds, inlinePolicy, policyARNs, externalID,
+                sourceIdentityRef, tags, transitiveTags, sourceIdentity
               rule: size(dyn(self)) <= size([true, has(self.roleARN), has(self.sessionName),
                 has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs),
                 has(self.externalID), has(self.sourceIdentityRef), has(self.tags),
                 has(self.transitiveTags), has(self.sourceIdentity)].filter(set, set))
+            - message: 'allowedNamespaces would become {}, which admits every namespace:
+                for none, write list: []; for all, write all: true'
+              rule: '!has(self.allowedNamespaces) || size(dyn(self.allowedNamespaces))
+                > 0 || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces))
+                == 0'
+            - message: 'sourceIdentityRef would be lost: to use the controller identity,
+                name it'
+              rule: has(self.sourceIdentityRef) || !has(oldSelf.sourceIdentityRef)
+                || oldSelf.sourceIdentityRef.kind == 'AWSClusterControllerIdentity'
+            - message: 'a tag would be lost: to remove one, first give it the value
+                none'
+              rule: '!has(oldSelf.tags) || oldSelf.tags.all(k, oldSelf.tags[k] in
+                ["", ''none''] || has(self.tags) && k in self.tags && self.tags[k]
+                != "")'
+            - message: 'inlinePolicy would be lost: to remove the policy, write inlinePolicy:
+                none'
+              rule: has(self.inlinePolicy) || !has(oldSelf.inlinePolicy) || oldSelf.inlinePolicy
+                == 'none'
+            - message: 'policyARNs would be lost: to remove the policies, write policyARNs:
+                []'
+              rule: has(self.policyARNs) || !has(oldSelf.policyARNs) || size(oldSelf.policyARNs)
+                == 0
+            - message: 'durationSeconds would be lost: for longer sessions, write
+                3600'
+              rule: has(self.durationSeconds) || !has(oldSelf.durationSeconds) ||
+                oldSelf.durationSeconds >= 3600
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only
-              under --write-status, and never read when serving.
+              under --write-status. Serving reads only the condition JumpRole.
             properties:
               conditions:
                 description: |-
                   Conditions holds Ready, which is True when the object is valid and all that
                   it refers to exists. It does not say that the cloud accepts the credential.
+                  A role also has JumpRole once another has been assumed with it.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -80,6 +80,7 @@ spec:
                 format: int32
                 maximum: 43200
                 minimum: 900
+                nullable: true
                 type: integer
               expirationSeconds:
                 description: |-
@@ -90,12 +91,14 @@ spec:
                 minimum: 600
                 type: integer
               inlinePolicy:
-                description: InlinePolicy is a JSON policy that narrows the session.
+                description: InlinePolicy is a JSON policy that narrows the session,
+                  or "none".
                 maxLength: 2048
+                nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: write a policy document in JSON, or remove the field
-                  rule: self.matches(r'^(?s)\s*\{.*\}\s*$')
+                - message: write a policy document in JSON, or none
+                  rule: self == 'none' || self.matches(r'^(?s)\s*\{.*\}\s*$')
               policyARNs:
                 description: PolicyARNs are managed policies that narrow the session.
                 items:
@@ -103,6 +106,7 @@ spec:
                   pattern: ^arn:[a-z-]+:iam::(aws|\d{12}):policy/[!-~]+$
                   type: string
                 maxItems: 10
+                nullable: true
                 type: array
               roleARN:
                 description: RoleARN is the role to assume.
@@ -130,21 +134,35 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
-            - message: has a key that is not one of roleARN, sessionName, durationSeconds,
-                inlinePolicy, policyARNs, serviceAccountName, audiences, expirationSeconds
+            - message: has a key that is blank, or is not one of roleARN, sessionName,
+                durationSeconds, inlinePolicy, policyARNs, serviceAccountName, audiences,
+                expirationSeconds
               rule: size(dyn(self)) <= size([has(self.roleARN), has(self.sessionName),
                 has(self.durationSeconds), has(self.inlinePolicy), has(self.policyARNs),
                 has(self.serviceAccountName), has(self.audiences), has(self.expirationSeconds)].filter(set,
                 set))
+            - message: 'inlinePolicy would be lost: to remove the policy, write inlinePolicy:
+                none'
+              rule: has(self.inlinePolicy) || !has(oldSelf.inlinePolicy) || oldSelf.inlinePolicy
+                == 'none'
+            - message: 'policyARNs would be lost: to remove the policies, write policyARNs:
+                []'
+              rule: has(self.policyARNs) || !has(oldSelf.policyARNs) || size(oldSelf.policyARNs)
+                == 0
+            - message: 'durationSeconds would be lost: for longer sessions, write
+                3600'
+              rule: has(self.durationSeconds) || !has(oldSelf.durationSeconds) ||
+                oldSelf.durationSeconds >= 3600
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only
-              under --write-status, and never read when serving.
+              under --write-status. Serving reads only the condition JumpRole.
             properties:
               conditions:
                 description: |-
                   Conditions holds Ready, which is True when the object is valid and all that
                   it refers to exists. It does not say that the cloud accepts the credential.
+                  A role also has JumpRole once another has been assumed with it.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

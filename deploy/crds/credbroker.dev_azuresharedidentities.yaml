@@ -78,9 +78,14 @@ spec:
                 type: array
               allowedNamespaces:
                 description: AllowedNamespaces may use this identity. Absent means
-                  none, and {} means all.
+                  none.
                 nullable: true
                 properties:
+                  all:
+                    description: All admits every namespace. It cannot be combined
+                      with list or selector.
+                    nullable: true
+                    type: boolean
                   list:
                     description: List names namespaces.
                     items:
@@ -89,19 +94,52 @@ spec:
                     nullable: true
                     type: array
                   selector:
-                    description: |-
-                      Selector matches namespaces by label, with matchLabels and matchExpressions.
-                      An empty selector matches none.
+                    description: Selector matches namespaces by label. An empty selector
+                      matches none.
                     nullable: true
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions are requirements that a namespace
+                          must meet.
+                        items:
+                          description: LabelRequirement is a condition on one label.
+                          properties:
+                            key:
+                              description: Key is the label's key.
+                              type: string
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              description: Values are those for In or NotIn.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        description: MatchLabels are labels that a namespace must
+                          have, with their values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'would lose a term, as it does when a value is blank:
+                        to match more on purpose, put the expression {key: kubernetes.io/metadata.name,
+                        operator: Exists} in its place'
+                      rule: 'oldSelf != oldSelf || [(has(self.matchLabels) ? size(dyn(self.matchLabels))
+                        : 0) + (has(self.matchExpressions) ? size(self.matchExpressions)
+                        : 0)].all(terms, terms == 0 || terms >= (has(oldSelf.matchLabels)
+                        ? size(dyn(oldSelf.matchLabels)) : 0) + (has(oldSelf.matchExpressions)
+                        ? size(oldSelf.matchExpressions) : 0))'
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: 'would become {}, which admits every namespace: for none,
-                    write list: []; for all, remove allowedNamespaces first'
-                  rule: size(dyn(self)) > 0 || size(dyn(oldSelf)) == 0
               clientID:
                 description: ClientID is that of the application or the managed identity.
                 pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
@@ -111,6 +149,7 @@ spec:
                   SecretRef is a Secret with AZURE_CLIENT_SECRET or AZURE_CLIENT_CERTIFICATE, and
                   without AZURE_CLIENT_ID. Absent means that the identity has a federated
                   credential for the broker's own ServiceAccount.
+                nullable: true
                 properties:
                   name:
                     description: Name is the Secret's name.
@@ -119,6 +158,7 @@ spec:
                     type: string
                   namespace:
                     description: Namespace defaults to the broker's.
+                    nullable: true
                     pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
                     type: string
                 required:
@@ -126,9 +166,13 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: has a key that is not one of name, namespace
+                - message: has a key that is blank, or is not one of name, namespace
                   rule: size(dyn(self)) <= size([has(self.name), has(self.__namespace__)].filter(set,
                     set))
+                - message: 'namespace would be lost: write the namespace of the Secret,
+                    also if it is that of the broker'
+                  rule: has(self.__namespace__) && self.__namespace__ != "" || !has(oldSelf.__namespace__)
+                    || oldSelf.__namespace__ == ""
               tenantID:
                 description: TenantID is the identity's Entra tenant, as a GUID or
                   a domain.
@@ -141,19 +185,25 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
-            - message: has a key that is not one of allowedNamespaces, tenantID, clientID,
-                additionalTenants, secretRef
+            - message: has a key that is blank, or is not one of allowedNamespaces,
+                tenantID, clientID, additionalTenants, secretRef
               rule: size(dyn(self)) <= size([true, has(self.tenantID), has(self.clientID),
                 has(self.additionalTenants), has(self.secretRef)].filter(set, set))
+            - message: 'allowedNamespaces would become {}, which admits every namespace:
+                for none, write list: []; for all, write all: true'
+              rule: '!has(self.allowedNamespaces) || size(dyn(self.allowedNamespaces))
+                > 0 || has(oldSelf.allowedNamespaces) && size(dyn(oldSelf.allowedNamespaces))
+                == 0'
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only
-              under --write-status, and never read when serving.
+              under --write-status. Serving reads only the condition JumpRole.
             properties:
               conditions:
                 description: |-
                   Conditions holds Ready, which is True when the object is valid and all that
                   it refers to exists. It does not say that the cloud accepts the credential.
+                  A role also has JumpRole once another has been assumed with it.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

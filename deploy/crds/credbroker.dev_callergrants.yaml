@@ -108,8 +108,9 @@ spec:
                 x-kubernetes-map-type: atomic
               awsRoleIdentities:
                 description: |-
-                  AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed, with or
-                  without aws. It never allows a role that is the source of another.
+                  AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed. It never
+                  allows a role that is the source of another. Beside aws, which allows every role,
+                  it needs allowSTSEndpoint, and applies only to that endpoint.
                 items:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -156,6 +157,7 @@ spec:
                 description: |-
                   ExplainOnly gives no tokens, but allows Explain, also on behalf of other
                   callers. It suits people on call.
+                nullable: true
                 type: boolean
               namespaces:
                 description: Namespaces are those that the callers may act for. Empty
@@ -172,11 +174,48 @@ spec:
                       type: string
                     type: array
                   selector:
-                    description: |-
-                      Selector matches namespaces by label, with matchLabels and matchExpressions.
-                      An empty selector matches none.
+                    description: Selector matches namespaces by label. An empty selector
+                      matches none.
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions are requirements that a namespace
+                          must meet.
+                        items:
+                          description: LabelRequirement is a condition on one label.
+                          properties:
+                            key:
+                              description: Key is the label's key.
+                              type: string
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              description: Values are those for In or NotIn.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        description: MatchLabels are labels that a namespace must
+                          have, with their values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'would lose a term, as it does when a value is blank:
+                        to match more on purpose, put the expression {key: kubernetes.io/metadata.name,
+                        operator: Exists} in its place'
+                      rule: 'oldSelf != oldSelf || [(has(self.matchLabels) ? size(dyn(self.matchLabels))
+                        : 0) + (has(self.matchExpressions) ? size(self.matchExpressions)
+                        : 0)].all(terms, terms == 0 || terms >= (has(oldSelf.matchLabels)
+                        ? size(dyn(oldSelf.matchLabels)) : 0) + (has(oldSelf.matchExpressions)
+                        ? size(oldSelf.matchExpressions) : 0))'
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-validations:
@@ -188,22 +227,32 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
-            - message: has a key that is not one of callers, namespaces, azure, aws,
-                awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint,
+            - message: has a key that is blank, or is not one of callers, namespaces,
+                azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint,
                 allowEntraEndpoint, allowEntraAudience, allowStatus
               rule: size(dyn(self)) <= size([has(self.callers), has(self.namespaces),
                 has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly),
                 has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint),
                 has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))
+            - message: 'explainOnly would be lost: to give tokens, write explainOnly:
+                false'
+              rule: has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly
+            - message: 'aws allows every role, so awsRoleIdentities would limit nothing:
+                remove aws'
+              optionalOldSelf: true
+              rule: '!(self.?aws.hasValue() && size(self.?awsRoleIdentities.orValue([]))
+                > 0 && !self.?allowSTSEndpoint.orValue(false)) || oldSelf.?aws.hasValue()
+                && size(oldSelf.?awsRoleIdentities.orValue([])) > 0 && !oldSelf.?allowSTSEndpoint.orValue(false)'
           status:
             description: |-
               Status says whether the broker can use an identity or a grant. It is written only
-              under --write-status, and never read when serving.
+              under --write-status. Serving reads only the condition JumpRole.
             properties:
               conditions:
                 description: |-
                   Conditions holds Ready, which is True when the object is valid and all that
                   it refers to exists. It does not say that the cloud accepts the credential.
+                  A role also has JumpRole once another has been assumed with it.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -13,7 +13,8 @@ kind: AWSClusterControllerIdentity
 metadata:
   name: default
 spec:
-  allowedNamespaces: {}
+  allowedNamespaces:
+    all: true
 ---
 # Static keys, for namespaces with a label.
 apiVersion: credbroker.dev/v1alpha1

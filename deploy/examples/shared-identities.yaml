@@ -50,7 +50,8 @@ kind: AWSClusterControllerIdentity
 metadata:
   name: default
 spec:
-  allowedNamespaces: {}
+  allowedNamespaces:
+    all: true
 ---
 apiVersion: credbroker.dev/v1alpha1
 kind: CallerGrant

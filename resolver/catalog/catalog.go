@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -19,7 +20,8 @@ type View interface {
 	Get(ctx context.Context, key object.Key) (*object.Object, error)
 	// Find returns the objects that match a query. The slice is shared.
 	Find(ctx context.Context, q object.Query) ([]*object.Object, error)
-	// IsSource reports whether a role, valid or not, names key as its source.
+	// IsSource reports whether a role, valid or not, names key as its source, or did so earlier
+	// and that has not been lifted. IAM goes on trusting a jump role after its last role is deleted.
 	IsSource(ctx context.Context, key object.Key) (bool, error)
 	// List returns the objects of a kind, or with "" of every kind, sorted.
 	List(ctx context.Context, kind string) ([]*object.Object, error)
@@ -31,13 +33,18 @@ type Catalog struct {
 	objects table[*object.Object]
 	indexed table[[]*object.Object] // items are never overwritten, since Find shares the slices
 	sources table[int]              // how many roles name each source
+	// jumpRoles has the Life of each role that has been a source.
+	jumpRoles map[object.Key]uint64
 }
 
-// GrowLike makes room for as many objects as other has, in a Catalog that is still empty.
-func (c *Catalog) GrowLike(other *Catalog) {
+// Follow makes an empty Catalog the next version of other. It remembers other's jump roles, and makes
+// room for as many objects.
+func (c *Catalog) Follow(other *Catalog) {
 	other.mu.RLock()
 	defer other.mu.RUnlock()
 	c.objects, c.indexed = other.objects.emptyLike(), other.indexed.emptyLike()
+	c.jumpRoles = maps.Clone(other.jumpRoles)
+	maps.DeleteFunc(c.jumpRoles, func(key object.Key, _ uint64) bool { return !other.wasSource(key) })
 }
 
 // Len returns the number of objects.
@@ -69,7 +76,33 @@ func (c *Catalog) Set(key object.Key, o *object.Object) []object.Query {
 	if old != nil {
 		changed = c.unindex(old, changed)
 	}
+	c.noteJumpRole(key)
 	return changed
+}
+
+// noteJumpRole brings jumpRoles up to date for one key, of any kind.
+func (c *Catalog) noteJumpRole(key object.Key) {
+	if key.Kind != v1alpha1.KindAWSClusterRoleIdentity {
+		return
+	}
+	switch role := c.objects.get(key.Query()); {
+	case role == nil || role.JumpRole == object.Lifted:
+		delete(c.jumpRoles, key)
+	case role.JumpRole.IsSet() || c.sources.get(key.Query()) > 0:
+		if c.jumpRoles == nil {
+			c.jumpRoles = map[object.Key]uint64{}
+		}
+		c.jumpRoles[key] = role.Life
+	}
+}
+
+func (c *Catalog) wasSource(key object.Key) bool {
+	life, ok := c.jumpRoles[key]
+	if !ok {
+		return false
+	}
+	role := c.objects.get(key.Query())
+	return role != nil && object.SameUID(role.Life, life)
 }
 
 func (c *Catalog) index(o *object.Object, changed []object.Query) []object.Query {
@@ -80,6 +113,7 @@ func (c *Catalog) index(o *object.Object, changed []object.Query) []object.Query
 	if key, ok := o.Source(); ok {
 		source := key.Query()
 		c.sources.set(source, c.sources.get(source)+1)
+		c.noteJumpRole(key)
 		if c.sources.get(source) == 1 {
 			changed = append(changed, source)
 		}
@@ -130,7 +164,7 @@ func (c *Catalog) Find(_ context.Context, q object.Query) ([]*object.Object, err
 func (c *Catalog) IsSource(_ context.Context, key object.Key) (bool, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.sources.get(key.Query()) > 0, nil
+	return c.sources.get(key.Query()) > 0 || c.wasSource(key), nil
 }
 
 // List implements View.

@@ -1,12 +1,14 @@
 package folder
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -24,7 +26,9 @@ type content struct {
 	notes      []FileError
 	// hasDocument is false for a file of only white space, comments and empty documents.
 	hasDocument bool
-	fault       *FileError
+	// isBlank is set for a file of only white space, as a program that failed leaves.
+	isBlank bool
+	fault   *FileError
 }
 
 // loader parses files, and caches the results so that only changed files are parsed again.
@@ -76,11 +80,13 @@ func (l *loader) loadFile(f file, last *content, current *snapshot) *content {
 		version = f.stamp.modTime().UTC().Format(time.RFC3339Nano)
 	}
 	c := parseFile(f.path, version, data, l.options)
-	c.digest = digest
+	c.digest, c.isBlank = digest, !c.hasDocument && len(bytes.TrimSpace(text.Decode(data))) == 0
 	if !c.hasDocument && c.fault == nil && f.isStdin() {
 		c.fault = &FileError{File: f.path, Message: "has no document: check the program that feeds the pipe"}
+	} else if c.isBlank {
+		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty, so no namespace gets the global credential: finish writing it, or delete it"})
 	} else if !c.hasDocument {
-		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty: if it should hold a credential, its tenant gets a broader one"})
+		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty, apart from comments: it holds no object"})
 	}
 	for _, o := range c.objects {
 		o.Follow(current.get(o.Key))

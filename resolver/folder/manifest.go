@@ -265,6 +265,9 @@ func (p *parser) parse(kind schema.GroupKind, meta *metav1.ObjectMeta, m manifes
 	switch {
 	case kind == namespaceKind:
 		o = object.NewNamespace(meta)
+		if labels := at(m.value, "metadata", "labels"); labels != nil { // A NotIn selector would match a blank one.
+			object.RefuseNulls(&problems, "metadata.labels", labels)
+		}
 		for key, value := range meta.Labels { // which no selector could match
 			if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
 				problems.Add(strict.FieldPath("metadata.labels", key), "is not a label: use ASCII letters, digits and -_.")
@@ -280,6 +283,7 @@ func (p *parser) parse(kind schema.GroupKind, meta *metav1.ObjectMeta, m manifes
 		}
 	default:
 		o = p.kinds.NewResource(kind.Kind, meta, spec)
+		o.ReadStatus(at(m.value, "status"))
 	}
 	if len(problems) > 0 {
 		o.Problems, o.Grant = append(problems, o.Problems...), nil

@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
 )
@@ -20,19 +22,20 @@ type snapshot struct {
 	contents        []*content
 	serviceAccounts []*object.Object
 	notes           []FileError
+	hasBlankFile    bool
 	tokenFolder     string // Options.ServiceAccountTokens
 }
 
 // newSnapshot combines files. Its error has a *FileError for each that cannot be used.
 func newSnapshot(contents []*content, previous *snapshot) (*snapshot, error) {
 	s := &snapshot{contents: contents, tokenFolder: previous.tokenFolder}
-	s.GrowLike(&previous.Catalog)
+	s.Follow(&previous.Catalog)
 	var errs []error
 	for _, c := range contents {
 		if c.fault != nil {
 			errs = append(errs, c.fault)
 		}
-		s.notes = append(s.notes, c.notes...)
+		s.notes, s.hasBlankFile = append(s.notes, c.notes...), s.hasBlankFile || c.isBlank
 		for _, o := range c.objects {
 			if err := s.add(o); err != nil {
 				errs = append(errs, err)
@@ -78,8 +81,21 @@ func (s *snapshot) implyNamespace(name string, previous *snapshot) {
 }
 
 func (s *snapshot) get(key object.Key) *object.Object {
-	o, _ := s.Get(context.Background(), key) // A Catalog never fails.
+	o, _ := s.Catalog.Get(context.Background(), key) // A Catalog never fails.
 	return o
+}
+
+var errBlankFile = refusal.New(brokerv1.ReasonNotSynced, "",
+	"one of the broker's manifests is empty, and may be meant to hold this namespace's Secret: the broker's log, or credbroker check, names the file")
+
+// Get implements catalog.View. While a file is blank, the one object whose absence leads to a broader
+// credential is not known to be absent.
+func (s *snapshot) Get(_ context.Context, key object.Key) (*object.Object, error) {
+	o := s.get(key)
+	if o == nil && s.hasBlankFile && key.Kind == object.KindSecret && key.Name == object.NamespaceSecretName {
+		return nil, errBlankFile
+	}
+	return o, nil
 }
 
 // List implements catalog.View.
@@ -119,7 +135,7 @@ func (s *snapshot) widensWithout(o *object.Object) bool {
 		return now.Origin == nil && (len(o.Labels) > 1 || o.Disabled)
 	}
 	if source, ok := o.Source(); ok {
-		return source.Kind == o.Key.Kind && s.get(source) != nil // A jump role would stop being a source.
+		return source.Kind == o.Key.Kind && s.get(source) != nil // After a restart, a jump role might no longer be a source.
 	}
 	// A request would move on to the next level, or could use a shared identity's client ID.
 	return o.Secret != nil || o.Owner != nil || o.AzureIdentity != nil

@@ -27,6 +27,8 @@ func (r *Reader) releaseMemory() {
 }
 
 func (r *Reader) parseResource(item metav1.Object) *object.Object {
-	o := item.(*unstructured.Unstructured)
-	return object.Kinds(r.opts.Kinds).NewResource(o.GetKind(), o, o.Object["spec"])
+	whole := item.(*unstructured.Unstructured)
+	o := object.Kinds(r.opts.Kinds).NewResource(whole.GetKind(), whole, whole.Object["spec"])
+	o.ReadStatus(whole.Object["status"])
+	return o
 }

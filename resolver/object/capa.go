@@ -14,7 +14,7 @@ func fromCAPA(spec any, secretNamespace string) any {
 		return spec
 	}
 	fields = maps.Clone(fields)
-	if policy := fields["inlinePolicy"]; policy == nil || policy == "" {
+	if fields["inlinePolicy"] == "" {
 		delete(fields, "inlinePolicy")
 	}
 	switch name := fields["secretRef"].(type) {

@@ -114,13 +114,13 @@ func CallerPatterns(caller, namespace string) iter.Seq[string] {
 
 func parseGrant(o *Object, raw any) {
 	var spec v1alpha1.CallerGrantSpec
-	if o.Problems = strict.Decode(raw, "spec", &spec); len(o.Problems) > 0 {
+	if decodeSpec(o, raw, &spec); len(o.Problems) > 0 {
 		return
 	}
 	g := &Grant{
 		Callers:     sortedSet(spec.Callers),
-		Namespaces:  parseNamespaces(o, "spec.namespaces", spec.Namespaces.List, spec.Namespaces.Selector),
-		ExplainOnly: spec.ExplainOnly,
+		Namespaces:  parseNamespaces(o, "spec.namespaces", spec.Namespaces.All, spec.Namespaces.List, spec.Namespaces.Selector),
+		ExplainOnly: spec.ExplainOnly != nil && *spec.ExplainOnly,
 		Azure:       spec.Azure != nil,
 		AWS:         spec.AWS != nil,
 
@@ -131,15 +131,7 @@ func parseGrant(o *Object, raw any) {
 		AllowEntraAudience: spec.AllowEntraAudience,
 		AllowStatus:        spec.AllowStatus,
 	}
-	refuseBlank(o, raw, "explainOnly")
 	checkCallers(o, spec.Callers)
-	if spec.Namespaces.All && !g.Namespaces.isEmpty() {
-		o.Problems.Add("spec.namespaces.all", "cannot be combined with list or selector: remove one")
-	}
-	g.Namespaces.all = spec.Namespaces.All
-	if g.Namespaces.isEmpty() {
-		o.warn(CodeNoEffect, "spec.namespaces", "covers no namespace: give all, a list or a selector")
-	}
 	if g.Azure {
 		parseAzureGrant(o, spec.Azure, g)
 	}
@@ -151,6 +143,16 @@ func parseGrant(o *Object, raw any) {
 		if !IsObjectName(name) {
 			o.Problems.Add(strict.ItemPath("spec.awsRoleIdentities", i), "is %.100q: give the bare name of an AWSClusterRoleIdentity, with no wildcard", name)
 		}
+	}
+	warnOfUnusedFields(o, g)
+	if len(o.Problems) == 0 && !o.Disabled {
+		o.Grant = g
+	}
+}
+
+func warnOfUnusedFields(o *Object, g *Grant) {
+	if g.Namespaces.isEmpty() {
+		o.warn(CodeNoEffect, "spec.namespaces", "covers no namespace: give all, a list or a selector")
 	}
 	if !g.CoversACloud() {
 		o.warn(CodeNoEffect, "spec", `covers no cloud: add "azure: {}", "aws: {}" or awsRoleIdentities`)
@@ -167,8 +169,8 @@ func parseGrant(o *Object, raw any) {
 	if g.AllowEntraAudience && slices.Contains(g.AllowIdentities, "*") {
 		o.warn(CodeNoEffect, "spec.azure.allowIdentities", `has "*", which does not count for a token with Entra's own audience: name each identity`)
 	}
-	if len(o.Problems) == 0 && !o.Disabled {
-		o.Grant = g
+	if g.AWS && len(g.AWSRoleIdentities) > 0 && !g.AllowSTSEndpoint {
+		o.warn(CodeRolesBesideAWS, "spec.awsRoleIdentities", "limits nothing, since spec.aws allows every role: remove spec.aws")
 	}
 }
 
@@ -225,14 +227,5 @@ func checkAllowSources(o *Object, sources []string) {
 			o.Problems.Add(strict.ItemPath("spec.aws.allowSources", i),
 				`is %.100q: write Kind/name, as in AWSClusterControllerIdentity/default, or "*"`, source)
 		}
-	}
-}
-
-// refuseBlank rejects a null in a field that narrows access. A template that failed to
-// fill the field in must not be read as having left it out.
-func refuseBlank(o *Object, spec any, field string) {
-	fields, _ := spec.(map[string]any)
-	if value, given := fields[field]; given && value == nil {
-		o.Problems.Add("spec."+field, "is blank: fill it in, or remove the field")
 	}
 }

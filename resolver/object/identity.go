@@ -48,7 +48,7 @@ func (o *Object) Source() (Key, bool) {
 
 func parseControllerIdentity(o *Object, raw any) {
 	var spec v1alpha1.AWSClusterControllerIdentitySpec
-	o.Problems = strict.Decode(raw, "spec", &spec)
+	decodeSpec(o, raw, &spec)
 	o.Identity = &Identity{
 		Method:  brokerv1.Method_METHOD_CONTROLLER_IDENTITY,
 		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
@@ -60,7 +60,7 @@ func parseControllerIdentity(o *Object, raw any) {
 
 func parseStaticIdentity(o *Object, raw any) {
 	var spec v1alpha1.AWSClusterStaticIdentitySpec
-	o.Problems = strict.Decode(raw, "spec", &spec)
+	decodeSpec(o, raw, &spec)
 	o.Identity = &Identity{
 		Method:    brokerv1.Method_METHOD_STATIC_KEYS,
 		Allowed:   parseAllowedNamespaces(o, spec.AllowedNamespaces),
@@ -84,7 +84,7 @@ func parseSecretRef(o *Object, ref v1alpha1.SecretReference) Key {
 
 func parseRoleIdentity(o *Object, raw any) {
 	var spec v1alpha1.AWSClusterRoleIdentitySpec
-	o.Problems = strict.Decode(raw, "spec", &spec)
+	decodeSpec(o, raw, &spec)
 	o.Identity = &Identity{
 		Method:  brokerv1.Method_METHOD_ASSUME_ROLE,
 		Allowed: parseAllowedNamespaces(o, spec.AllowedNamespaces),
@@ -140,7 +140,7 @@ func parseServiceAccountIdentity(o *Object, raw any) {
 	// An API server issues no token shorter than this.
 	const minSeconds, maxSeconds = 600, 86400
 	var spec v1alpha1.AWSServiceAccountIdentitySpec
-	o.Problems = strict.Decode(raw, "spec", &spec)
+	decodeSpec(o, raw, &spec)
 	seconds := cmp.Or(spec.ExpirationSeconds, minSeconds)
 	federation := &plan.Federation{
 		Namespace:      o.Key.Namespace,

@@ -21,7 +21,7 @@ type AzureIdentity struct {
 
 func parseAzureIdentity(o *Object, raw any) {
 	var spec v1alpha1.AzureSharedIdentitySpec
-	o.Problems = strict.Decode(raw, "spec", &spec)
+	decodeSpec(o, raw, &spec)
 	id := &AzureIdentity{
 		TenantID: parseTenant(o, "spec.tenantID", spec.TenantID),
 		Allowed:  parseAllowedNamespaces(o, spec.AllowedNamespaces),
@@ -34,7 +34,6 @@ func parseAzureIdentity(o *Object, raw any) {
 	for i, tenant := range spec.AdditionalTenants {
 		id.AdditionalTenants = append(id.AdditionalTenants, parseTenant(o, strict.ItemPath("spec.additionalTenants", i), tenant))
 	}
-	refuseBlank(o, raw, "secretRef")
 	if spec.SecretRef != nil {
 		id.Secret = parseSecretRef(o, *spec.SecretRef)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/lastapplied"
 )
 
 // CAPAGroup is the API group of Cluster API Provider AWS's identities.
@@ -87,7 +88,7 @@ func IsClusterScoped(kind string) bool {
 // JSON. It does not change spec.
 func (k Kinds) NewResource(kind string, meta metav1.Object, spec any) *Object {
 	o := newObject(kind, meta)
-	spec = specAsWritten(meta, spec)
+	spec = lastapplied.Spec(meta, spec)
 	if k.CAPA && slices.Contains(ClusterIdentityKinds, kind) {
 		spec = fromCAPA(spec, cmp.Or(k.CAPASecretNamespace, "capa-system"))
 	}

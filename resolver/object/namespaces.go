@@ -1,8 +1,6 @@
 package object
 
 import (
-	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -78,21 +76,38 @@ func (n *Namespaces) String() string {
 	return strings.Join(append(slices.Clone(n.list), "namespaces labelled "+n.selector.String()), ", ")
 }
 
-func parseNamespaces(o *Object, path string, list []string, selector *metav1.LabelSelector) Namespaces {
+func parseNamespaces(o *Object, path string, all bool, list []string, selector *v1alpha1.NamespaceSelector) Namespaces {
 	for i, name := range list {
 		if !IsNamespaceName(name) {
 			o.Problems.Add(strict.ItemPath(path+".list", i), "is %.64q, which cannot name a namespace: there are no wildcards", name)
 		}
 	}
-	n := Namespaces{list: sortedSet(list)}
+	n := Namespaces{all: all, list: sortedSet(list)}
 	// Kubernetes takes an empty selector to match everything. Here it matches nothing.
 	if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
-		var err error
-		if n.selector, err = metav1.LabelSelectorAsSelector(selector); err != nil {
-			o.Problems.Add(path+".selector", "is not a label selector: %.300q", err)
-		}
+		n.selector = parseSelector(o, path+".selector", selector)
+	}
+	if all && (len(list) > 0 || n.selector != nil) {
+		o.Problems.Add(path+".all", "cannot be combined with list or selector: remove one")
 	}
 	return n
+}
+
+func parseSelector(o *Object, path string, selector *v1alpha1.NamespaceSelector) labels.Selector {
+	terms := metav1.LabelSelector{MatchLabels: selector.MatchLabels}
+	for i, r := range selector.MatchExpressions {
+		operator := metav1.LabelSelectorOperator(r.Operator)
+		terms.MatchExpressions = append(terms.MatchExpressions, metav1.LabelSelectorRequirement{Key: r.Key, Operator: operator, Values: r.Values})
+		// That would let in the namespaces that the value was to keep out.
+		if blank := slices.Index(r.Values, ""); blank >= 0 && operator == metav1.LabelSelectorOpNotIn && len(o.Problems) == 0 {
+			o.Problems.Add(strict.ItemPath(strict.ItemPath(path+".matchExpressions", i)+".values", blank), isBlank)
+		}
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(&terms)
+	if err != nil {
+		o.Problems.Add(path, "is not a label selector: %.300q", err)
+	}
+	return parsed
 }
 
 const allowedNamespacesPath = "spec.allowedNamespaces"
@@ -102,14 +117,14 @@ func parseAllowedNamespaces(o *Object, allowed *v1alpha1.AllowedNamespaces) Name
 	var n Namespaces
 	switch {
 	case allowed == nil:
-	case allowed.List == nil && allowed.Selector == nil:
+	case !allowed.All && allowed.List == nil && allowed.Selector == nil:
 		n.all = true
-		o.warn(CodeAllNamespaces, path, "is {}, which admits every namespace: if that is not meant, give a list or a selector")
+		o.warn(CodeAllNamespaces, path, "is {}, which admits every namespace: write all: true if that is meant, or give a list or a selector")
 	default:
-		n = parseNamespaces(o, path, allowed.List, allowed.Selector)
+		n = parseNamespaces(o, path, allowed.All, allowed.List, allowed.Selector)
 	}
 	if n.isEmpty() {
-		o.warn(CodeNoEffect, path, "admits no namespace: give a list or a selector")
+		o.warn(CodeNoEffect, path, "admits no namespace: give all, a list or a selector")
 	}
 	return n
 }
@@ -130,32 +145,4 @@ func (o *Object) CertainlyExcludes(namespace *Object) bool {
 		return false
 	}
 	return !allowed.Has(namespace.Key.Name, namespace)
-}
-
-// specAsWritten undoes one thing that kubectl apply does when it creates an object:
-// it drops nulls, which turns "allowedNamespaces: {list: null}", meaning none, into
-// {}, meaning all. Its annotation still has them. Since {} is the broadest value,
-// the annotation can only narrow it.
-func specAsWritten(meta metav1.Object, spec any) any {
-	const field, annotation = "allowedNamespaces", "kubectl.kubernetes.io/last-applied-configuration"
-	fields, _ := spec.(map[string]any)
-	if stored, ok := fields[field].(map[string]any); !ok || len(stored) > 0 {
-		return spec
-	}
-	var applied struct {
-		Spec struct{ AllowedNamespaces map[string]any }
-	}
-	if json.Unmarshal([]byte(meta.GetAnnotations()[annotation]), &applied) != nil {
-		return spec
-	}
-	nulls := map[string]any{}
-	for key, value := range applied.Spec.AllowedNamespaces {
-		if value != nil {
-			return spec // Something else has written it since.
-		}
-		nulls[key] = nil
-	}
-	fields = maps.Clone(fields)
-	fields[field] = nulls
-	return fields
 }

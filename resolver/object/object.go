@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -55,6 +54,9 @@ type Object struct {
 	// Revision counts the edits of a credential's content.
 	Revision uint64
 	Disabled bool
+	// DisabledBy is the label or the annotation that disables it, in words.
+	DisabledBy string
+	JumpRole   JumpRole
 	// Problems make the object unusable. Warnings do not.
 	Problems Problems
 	Warnings []Warning
@@ -80,11 +82,11 @@ type Object struct {
 
 func newObject(kind string, meta metav1.Object) *Object {
 	key := Key{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
-	_, disabled := meta.GetAnnotations()[v1alpha1.AnnotationDisabled]
 	o := &Object{
-		Key: key, Name: key.String(), Disabled: disabled, Planned: new(plan.Memo),
+		Key: key, Name: key.String(), Planned: new(plan.Memo),
 		Version: meta.GetResourceVersion(), Generation: meta.GetGeneration(), Life: firstLife(meta.GetUID()),
 	}
+	o.readMarks(meta)
 	o.parseExpiry(meta)
 	return o
 }

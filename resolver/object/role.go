@@ -34,6 +34,7 @@ var (
 	sessionNamePattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
 	externalIDPattern  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 	policyARNPattern   = regexp.MustCompile(`^arn:([a-z-]+):iam::(aws|\d{12}):policy/[!-~]+$`)
+	partitionPattern   = regexp.MustCompile(`"arn:(aws[a-z-]*):`)
 	tagPattern         = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+@-]*$`)
 )
 
@@ -64,23 +65,36 @@ func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
 	if !sessionNamePattern.MatchString(withSampleNamespace(role.SessionName)) {
 		o.Problems.Add("spec.sessionName", "must be 2 to 64 letters, digits or _+=,.@-"+placeholderHint)
 	}
-	if d := role.DurationSeconds; d < minSessionSeconds || d > maxSessionSeconds {
+	fields, _ := raw.(map[string]any)
+	if d := spec.DurationSeconds; fields["durationSeconds"] != nil && (d < minSessionSeconds || d > maxSessionSeconds) {
 		o.Problems.Add("spec.durationSeconds", "is %d: it must be from %d to %d", d, minSessionSeconds, maxSessionSeconds)
 	}
 	// A policy that a template left blank must not be read as no policy, which is broader.
 	var policy map[string]json.RawMessage
-	fields, _ := raw.(map[string]any)
-	if _, given := fields["inlinePolicy"]; given && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
-		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or remove the field`)
+	if role.InlinePolicy == v1alpha1.NoInlinePolicy {
+		role.InlinePolicy = ""
+	} else if fields["inlinePolicy"] != nil && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
+		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or none`)
 	}
 	if i := strings.IndexFunc(role.InlinePolicy, func(r rune) bool { return r > unicode.MaxLatin1 }); i >= 0 {
 		r, _ := utf8.DecodeRuneInString(role.InlinePolicy[i:])
 		o.Problems.Add("spec.inlinePolicy", "has the character %U, and STS takes none above U+00FF: replace it", r)
 	}
-	refuseBlank(o, raw, "policyARNs")
 	checkPolicyARNs(o, role)
 	warnOfLiteralPlaceholder(o, role)
+	warnOfOtherPartition(o, role)
 	return role
+}
+
+// warnOfOtherPartition finds an ARN in the policy that can match nothing that the role reaches. In a
+// Deny, it would leave the session broader than it reads.
+func warnOfOtherPartition(o *Object, role *plan.Role) {
+	for _, m := range partitionPattern.FindAllStringSubmatch(role.InlinePolicy, -1) {
+		if role.ARN.Partition != "" && m[1] != role.ARN.Partition {
+			o.warn(CodeWrongPartition, "spec.inlinePolicy", "has an ARN in partition %.20s, which matches nothing for a role in %s: write arn:%[2]s:", m[1], role.ARN.Partition)
+			return
+		}
+	}
 }
 
 func checkPolicyARNs(o *Object, role *plan.Role) {

@@ -10,6 +10,10 @@ const (
 	CodeSTSWillRefuse      = "sts-will-refuse"
 	CodeLiteralPlaceholder = "literal-placeholder"
 	CodeNoEffect           = "no-effect"
+	CodeMisplacedKey       = "misplaced-key"
+	CodeRolesBesideAWS     = "roles-beside-aws"
+	CodeUnknownKey         = "unknown-key"
+	CodeWrongPartition     = "wrong-partition"
 )
 
 // Warning is a likely mistake that leaves an object usable. Message continues a sentence that

@@ -49,6 +49,9 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 		{aRole(`tags: '["company": "acme"]'`), "spec.tags"},
 		{aRole("tags: {'AWS:team': a}"), "spec.tags"},
 		{aRole("sourceIdentityRef: {kind: AWSServiceAccountIdentity, name: r}"), "spec.sourceIdentityRef.kind"},
+		{aRole("inlinePolicy: null"), "a key that is blank"},
+		{aRole("policyARNs: null"), "a key that is blank"},
+		{aGrant("callers: [a], explainOnly: null"), "a key that is blank"},
 		{aRole("inlinePolcy: '{}'"), "not one of allowedNamespaces, roleARN"},
 		{aRole("sourceIdentityRefs: {kind: AWSClusterStaticIdentity, name: keys}"), "not one of"},
 		{webIdentity("policyArns: []"), "not one of roleARN"},
@@ -84,13 +87,13 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 	const roleFields = `sessionName: s1, durationSeconds: 900, inlinePolicy: "{}\n", policyARNs: ["arn:aws:iam::aws:policy/p"]`
 	for _, manifest := range []string{
 		aRole(roleFields + `, externalID: id, tags: {équipe: a}, transitiveTags: [équipe], sourceIdentity: me, sourceIdentityRef: {kind: AWSClusterRoleIdentity, name: j}`),
-		aRole(`sessionName: "", externalID: "", tags: null`),
+		aRole(`sessionName: "", externalID: "", tags: {}, inlinePolicy: none`),
 		webIdentity(roleFields + ", serviceAccountName: a, audiences: [a], expirationSeconds: 600"),
 		resource("AWSClusterStaticIdentity", "name: s", "secretRef: {name: keys, namespace: other}, partition: aws-cn"),
 		aRole(`sessionName: "{namespace}", sourceIdentity: "k8s-{namespace}@prod"`),
 		shared("additionalTenants: [contoso.example], secretRef: {name: s, namespace: other}"),
 		aGrant("callers: ['spiffe://c/ns/{namespace}/sa/d', 'local:sidecar'], namespaces: {all: true}, azure: {allowIdentities: ['*']}, aws: {}, " +
-			"awsRoleIdentities: [r], explainOnly: false, allowEnrollment: true, allowSTSEndpoint: true, allowStatus: true"),
+			"awsRoleIdentities: [r], explainOnly: false, allowEnrollment: true, allowSTSEndpoint: true, allowEntraEndpoint: true, allowEntraAudience: true, allowStatus: true"),
 	} {
 		if err := e.admit(manifest); err != nil {
 			t.Errorf("%s\n%v", manifest, err)
@@ -107,6 +110,7 @@ func TestTheControllerIdentityCannotBeEdited(t *testing.T) {
 			t.Errorf("changing the spec to {%s} gave %v", spec, err)
 		}
 	}
+	e.apply(resource("AWSClusterControllerIdentity", "name: default", "allowedNamespaces: {all: true}"))
 }
 
 func TestTheExamplesAreAdmitted(t *testing.T) {

@@ -28,6 +28,8 @@ var allowedNamespacesTable = []struct{ allowed, ours, capas string }{
 	{"{list: []}", none, none},
 	{"{selector: {matchLabels: {}}}", none, none},
 	{"{}", all, all},
+	{"{all: true}", all, pruned},
+	{"{all: null}", none, pruned},
 	{"{selector: {}}", none, all},
 	{"{selector: null}", none, all},
 	{"{list: null}", none, all},
@@ -43,7 +45,7 @@ var allowedNamespacesTable = []struct{ allowed, ours, capas string }{
 	{"{selector: {matchLabel: {team: $B}}}", invalid, pruned},
 	{"{selector: {matchLabels: {team: $B}, matchExpression: [{key: gold, operator: Exists}]}}", invalid, pruned},
 	{"{selector: {matchExpressions: [{key: team, operator: Exists, value: [gold]}]}}", invalid, pruned},
-	{"{selector: {matchLabels: {team: $B, tier: null}}}", none, pruned},
+	{"{selector: {matchLabels: {team: $B, tier: null}}}", invalid, pruned},
 }
 
 // writers are the ways in which tools write an object. Each treats nulls and
@@ -85,8 +87,6 @@ func TestAllowedNamespacesMeansTheSameAfterARoundTrip(t *testing.T) {
 						continue
 					case how == "server-side-apply" && group == "capa" && strings.Contains(row.allowed, "selector: null"):
 						continue // It refuses a null that the schema does not allow.
-					case how == "kubectl-apply" && strings.Contains(row.allowed, "tier: null"):
-						continue // It drops a null label before sending, for any kind.
 					}
 					if row.allowed != "" {
 						spec += ", allowedNamespaces: " + row.allowed
@@ -123,25 +123,4 @@ func (b *broker) admitted(identity string, namespaces [3]string) (letters string
 		}
 	}
 	return letters
-}
-
-func TestKubectlApplyCannotTurnAnEmptiedListIntoEveryNamespace(t *testing.T) {
-	e := newEnvironment(t)
-	manifest := func(allowed string) string {
-		return e.expand(role("edited", "arn:aws:iam::222222222222:role/r", "allowedNamespaces: "+allowed))
-	}
-	t.Cleanup(func() { e.delete(manifest("{}")) })
-	for _, step := range []struct{ allowed, refusal string }{
-		{"{list: [$A]}", ""},
-		{"{list: null}", "would become {}"},
-		{"{}", "would become {}"},
-		{"{list: []}", ""},
-		{"null", ""},
-		{"{}", ""},
-	} {
-		_, stderr, code := e.kubectl("apply", "--filename="+e.writeFile("role.yaml", "---\n"+manifest(step.allowed)))
-		if (code == 0) != (step.refusal == "") || !strings.Contains(stderr, step.refusal) {
-			t.Errorf("applying %s exits with %d: %s", step.allowed, code, stderr)
-		}
-	}
 }

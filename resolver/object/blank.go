@@ -1,0 +1,49 @@
+package object
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/credbroker/credbroker/resolver/internal/strict"
+)
+
+// decodeSpec fills spec from raw, and starts o's Problems.
+//
+// A null is what a template leaves of a value that is not set. Where leaving the field out would give
+// more, a null is a problem, and is not read as absent.
+func decodeSpec(o *Object, raw, spec any) {
+	if o.Problems = strict.Decode(raw, "spec", spec); len(o.Problems) > 0 {
+		return
+	}
+	fields, _ := raw.(map[string]any)
+	for _, key := range []string{"inlinePolicy", "policyARNs", "durationSeconds", "tags", "sourceIdentityRef", "secretRef", "explainOnly"} {
+		if value, given := fields[key]; given {
+			RefuseNulls(&o.Problems, "spec."+key, value)
+		}
+	}
+	for _, key := range []string{"allowedNamespaces", "namespaces"} {
+		set, _ := fields[key].(map[string]any)
+		// With no term, a selector matches nothing.
+		if selector, _ := set["selector"].(map[string]any); selector["matchLabels"] != nil || selector["matchExpressions"] != nil {
+			RefuseNulls(&o.Problems, "spec."+key+".selector", selector)
+		}
+	}
+}
+
+// RefuseNulls adds a problem for each null in value, which is at path.
+func RefuseNulls(problems *Problems, path string, value any) {
+	switch value := value.(type) {
+	case nil:
+		problems.Add(path, isBlank)
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			RefuseNulls(problems, strict.FieldPath(path, key), value[key])
+		}
+	case []any:
+		for i, item := range value {
+			RefuseNulls(problems, strict.ItemPath(path, i), item)
+		}
+	}
+}
+
+const isBlank = "is blank: fill it in, or remove it"
