@@ -104,6 +104,7 @@ func (e *environment) start(objects ...string) {
 	e.drain = sync.OnceFunc(func() {
 		cancel()
 		e.stsClient.CloseIdleConnections()
+		e.entraClient.CloseIdleConnections()
 		if err := serving.Wait(); err != nil {
 			e.t.Error(err)
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/credbroker/credbroker/internal/connlimit"
 	"github.com/credbroker/credbroker/internal/mtls"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/server/internal/entra"
 	"github.com/credbroker/credbroker/server/internal/grpcapi"
 	"github.com/credbroker/credbroker/server/internal/podauth"
 	"github.com/credbroker/credbroker/server/internal/sts"
@@ -66,6 +67,13 @@ func (s *Server) ServeEnrollment(ctx context.Context, l PodListener, ca func() (
 // ServeSTS answers AWS's AssumeRoleWithWebIdentity.
 func (s *Server) ServeSTS(ctx context.Context, l PodListener) error {
 	return s.serveWire(ctx, l, sts.Wire{}, podauth.Policy{Name: "sts", Audiences: []podauth.Audience{{Name: l.Audience, Access: resolver.STSEndpoint}}})
+}
+
+// ServeEntra answers Entra ID's sign-in with a client assertion.
+func (s *Server) ServeEntra(ctx context.Context, l PodListener) error {
+	// A token with both audiences may have been sent to others, so it has the narrower way in.
+	audiences := []podauth.Audience{{Name: entra.Audience, Access: resolver.EntraAudience}, {Name: l.Audience, Access: resolver.EntraEndpoint}}
+	return s.serveWire(ctx, l, entra.Wire{}, podauth.Policy{Name: "entra", Audiences: audiences})
 }
 
 func (s *Server) serveWire(ctx context.Context, l PodListener, wire podauth.Wire, policy podauth.Policy) error {

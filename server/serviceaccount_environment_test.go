@@ -37,15 +37,15 @@ import (
 	"github.com/credbroker/credbroker/server"
 )
 
-const enrollAudience, stsAudience = "credbroker-enroll", "credbroker-sts"
+const enrollAudience, stsAudience, entraAudience = "credbroker-enroll", "credbroker-sts", "credbroker-entra"
 
-// serviceAccountListeners are enrollment and the STS endpoint. An API server cannot run in virtual
+// serviceAccountListeners are enrollment and the two endpoints. An API server cannot run in virtual
 // time, so a map answers the reviews here. test/serviceaccounts has the real one.
 type serviceAccountListeners struct {
 	enrollmentCA   *mtls.CA
 	enrollListener *bufconn.Listener
-	stsListener    *pipeListener
 	stsClient      *http.Client
+	entraClient    *http.Client
 	enrollment     brokerv1.EnrollmentServiceClient
 
 	validTokens       sync.Map     // of TokenReviewStatus, by token
@@ -57,7 +57,7 @@ type serviceAccountListeners struct {
 	reviewDelay       atomic.Int64 // a time.Duration
 }
 
-// prepareServiceAccounts returns the functions that serve the two listeners.
+// prepareServiceAccounts returns the functions that serve the listeners.
 func (e *environment) prepareServiceAccounts(certificates *mtls.Source) []func(context.Context) error {
 	dir := e.t.TempDir()
 	certFile, keyFile := filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key")
@@ -66,14 +66,10 @@ func (e *environment) prepareServiceAccounts(certificates *mtls.Source) []func(c
 	ca := testenv.Must(mtls.LoadEnrollmentCA(certFile, keyFile, e.options.Logger))
 	testenv.NoError(e.t, certificates.TrustEnrolled(ca))
 
-	e.enrollListener, e.stsListener = bufconn.Listen(64<<10), newPipeListener()
+	e.enrollListener = bufconn.Listen(64 << 10)
 	e.enrollment = brokerv1.NewEnrollmentServiceClient(e.dialEnrollment())
-	e.stsClient = &http.Client{Transport: &http.Transport{
-		TLSClientConfig: e.anonymousTLS(),
-		DialContext:     e.stsListener.DialContext,
-		// The client closes an idle connection first, so it never sends on one that the server is closing.
-		IdleConnTimeout: 30 * time.Second,
-	}}
+	stsListener, entraListener := newPipeListener(), newPipeListener()
+	e.stsClient, e.entraClient = e.httpClient(stsListener), e.httpClient(entraListener)
 	listener := func(l net.Listener, audience, protocol string) server.PodListener {
 		return server.PodListener{Listener: l, TLS: certificates.ServerOnlyConfig(protocol), Audience: audience}
 	}
@@ -82,9 +78,21 @@ func (e *environment) prepareServiceAccounts(certificates *mtls.Source) []func(c
 			return e.server.ServeEnrollment(ctx, listener(e.enrollListener, enrollAudience, "h2"), ca.Signer, 0)
 		},
 		func(ctx context.Context) error {
-			return e.server.ServeSTS(ctx, listener(e.stsListener, stsAudience, "http/1.1"))
+			return e.server.ServeSTS(ctx, listener(stsListener, stsAudience, "http/1.1"))
+		},
+		func(ctx context.Context) error {
+			return e.server.ServeEntra(ctx, listener(entraListener, entraAudience, "http/1.1"))
 		},
 	}
+}
+
+// httpClient returns a client that takes every host to l.
+func (e *environment) httpClient(l *pipeListener) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		TLSClientConfig: e.anonymousTLS(), DialContext: l.DialContext,
+		// The client closes an idle connection first, so it never sends on one that the server is closing.
+		IdleConnTimeout: 30 * time.Second,
+	}}
 }
 
 func (e *environment) anonymousTLS() *tls.Config {

@@ -1,9 +1,10 @@
-// Package serviceaccounts_test tries enrollment and the STS endpoint of the real binary, with a real
+// Package serviceaccounts_test tries enrollment and the STS and Entra endpoints of the real binary, with a real
 // API server's tokens.
 package serviceaccounts_test
 
 import (
 	"crypto/rand"
+	"log"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -19,19 +20,27 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
-func TestMain(m *testing.M) { kubetest.Main(m) }
+const printTokenVariable = "TEST_PRINT_AZURE_TOKEN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(printTokenVariable) == "" {
+		kubetest.Main(m)
+	} else if err := printGoToken(); err != nil {
+		log.Fatal(err)
+	}
+}
 
 // environment is a broker and two tenants. Each has a role of its own name, which its
 // ServiceAccount app may use on both listeners.
 type environment struct {
 	*kubetest.Cluster
 	*brokertest.Kit
-	t                         *testing.T
-	a, b                      string
-	grant                     string
-	link                      *kubetest.Link // from the broker to the API server
-	broker                    *brokertest.Broker
-	enrollAddress, stsAddress string
+	t                                       *testing.T
+	a, b                                    string
+	grant                                   string
+	link                                    *kubetest.Link // from the broker to the API server
+	broker                                  *brokertest.Broker
+	enrollAddress, stsAddress, entraAddress string
 }
 
 func newEnvironment(t *testing.T) *environment {
@@ -52,6 +61,7 @@ func newEnvironment(t *testing.T) *environment {
 	e.link = kubetest.NewLink(t, cluster.Config)
 	e.broker = e.StartBroker(t, nil, append(brokertest.ServiceAccountFlags(t), "--kubeconfig="+kubetest.Kubeconfig(t, e.link.Config), "--log-level=debug")...)
 	e.enrollAddress, e.stsAddress = brokertest.ServiceAccountAddresses(t, e.broker.Process)
+	e.entraAddress = brokertest.EntraAddress(t, e.broker.Process)
 	e.broker.AwaitReady(t)
 	return e
 }

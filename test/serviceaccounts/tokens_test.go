@@ -1,6 +1,7 @@
 package serviceaccounts_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,11 +9,14 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
@@ -88,6 +92,7 @@ func TestUnsafeFlagsStopTheStart(t *testing.T) {
 	clientCA := brokertest.WriteKeyPair(t, &kit.CA.KeyPair, kit.CA)
 	for says, flags := range map[string][]string{
 		"must differ":      {"--enroll-audience=credbroker-sts"},
+		"--entra-audience": {"--entra-audience=api://AzureADTokenExchange"},
 		"or a cloud's":     {"--aws-audiences=credbroker-enroll"},
 		"the API server's": {"--sts-audience=https://kubernetes.default.svc"},
 		"share a CA":       {"--enroll-ca-cert=" + clientCA.Cert, "--enroll-ca-key=" + clientCA.Key},
@@ -100,4 +105,36 @@ func TestUnsafeFlagsStopTheStart(t *testing.T) {
 			t.Errorf("%v: exit code %d", flags, exitCode)
 		}
 	}
+}
+
+func TestADeletedTenantsCertificateAndTokenGetNothingOfTheNextTenant(t *testing.T) {
+	e := newEnvironment(t)
+	stsToken := e.podToken(e.a, "one", brokertest.STSAudience)
+	conn := e.DialAnonymously("", e.enrollAddress)
+	defer conn.Close()
+	config := e.AnonymousTLS()
+	config.Certificates = []tls.Certificate{testenv.Must(brokertest.Enroll(t.Context(), conn, e.podToken(e.a, "two", brokertest.EnrollAudience)))}
+	enrolled := testenv.Must(grpc.NewClient(e.broker.Address, grpc.WithTransportCredentials(credentials.NewTLS(config))))
+	defer enrolled.Close()
+	getToken := func() error {
+		_, err := brokerv1.NewBrokerServiceClient(enrolled).GetToken(t.Context(), &brokerv1.GetTokenRequest{Target: fx.AWS(e.a, "Role/"+e.a)})
+		return err
+	}
+	testenv.NoError(t, errors.Join(getToken(), e.assumeRole(stsToken)))
+
+	// These are the steps of the namespace controller, which does not run here.
+	core := e.Clientset.CoreV1()
+	testenv.NoError(t, core.Namespaces().Delete(t.Context(), e.a, metav1.DeleteOptions{}))
+	testenv.NoError(t, core.ServiceAccounts(e.a).Delete(t.Context(), "app", metav1.DeleteOptions{}))
+	old := testenv.Must(core.Namespaces().Get(t.Context(), e.a, metav1.GetOptions{}))
+	old.Spec.Finalizers = nil
+	testenv.Must(core.Namespaces().Finalize(t.Context(), old, metav1.UpdateOptions{}))
+	e.Apply(t, fx.Namespace(e.a))
+	next := e.podToken(e.a, "three", brokertest.STSAudience)
+
+	testenv.Eventually(t, func() error {
+		return brokertest.CheckRefusal(getToken(), brokerv1.ReasonUnauthenticated, "has been deleted")
+	})
+	testenv.WantMentions(t, fmt.Sprint(e.assumeRole(stsToken)), "InvalidIdentityToken")
+	testenv.Eventually(t, func() error { return e.assumeRole(next) })
 }

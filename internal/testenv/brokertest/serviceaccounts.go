@@ -18,24 +18,31 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-// The default audiences of the two listeners that take ServiceAccount tokens.
+// The default audiences of the listeners that take ServiceAccount tokens.
 const (
 	EnrollAudience = "credbroker-enroll"
 	STSAudience    = "credbroker-sts"
+	EntraAudience  = "credbroker-entra"
 )
 
-// ServiceAccountFlags returns the flags that turn on enrollment, with a new CA, and the STS endpoint.
+// ServiceAccountFlags returns the flags that turn on enrollment, with a new CA, and both endpoints.
 func ServiceAccountFlags(t testing.TB) []string {
 	t.Helper()
 	files := tempFiles(t)
 	testenv.NoError(t, NewCA(t).Write(files.Cert, files.Key))
-	return []string{"--enroll-listen=127.0.0.1:0", "--enroll-ca-cert=" + files.Cert, "--enroll-ca-key=" + files.Key, "--sts-listen=127.0.0.1:0"}
+	return []string{"--enroll-listen=127.0.0.1:0", "--enroll-ca-cert=" + files.Cert, "--enroll-ca-key=" + files.Key, "--sts-listen=127.0.0.1:0", "--entra-listen=127.0.0.1:0"}
 }
 
 // ServiceAccountAddresses returns where a broker with those flags listens.
 func ServiceAccountAddresses(t testing.TB, broker *testenv.Process) (enroll, sts string) {
 	t.Helper()
 	return broker.Await(t, `"enroll_address":"([^"]+)"`)[1], broker.Await(t, `"sts_address":"([^"]+)"`)[1]
+}
+
+// EntraAddress returns where such a broker's Entra endpoint listens.
+func EntraAddress(t testing.TB, broker *testenv.Process) string {
+	t.Helper()
+	return broker.Await(t, `"entra_address":"([^"]+)"`)[1]
 }
 
 // AnonymousTLS trusts the broker, and has no client certificate.

@@ -14,6 +14,7 @@ const (
 	ProbeCredential Method = "ProbeCredential"
 	Enroll          Method = "Enroll"
 	AssumeRole      Method = "AssumeRoleWithWebIdentity"
+	EntraToken      Method = "EntraToken"
 	Health          Method = "Health"
 	Reflection      Method = "Reflection"
 )
@@ -40,6 +41,7 @@ var methods = map[Method]rules{
 	ProbeCredential: {status: true, perSecond: 20, burst: 200},
 	Enroll:          {},
 	AssumeRole:      {},
+	EntraToken:      {},
 	Health:          {quiet: true},
 	Reflection:      {quiet: true},
 }

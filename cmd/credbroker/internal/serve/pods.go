@@ -48,6 +48,7 @@ func (f *podFlags) bind(flags *pflag.FlagSet) {
 	f.listeners = []*podListener{
 		{name: "enroll", what: "enrollment", protocol: "h2", serve: enroll},
 		{name: "sts", what: "the STS endpoint", protocol: "http/1.1", serve: (*server.Server).ServeSTS},
+		{name: "entra", what: "the Entra endpoint", protocol: "http/1.1", serve: (*server.Server).ServeEntra},
 	}
 	for _, l := range f.listeners {
 		flags.StringVar(&l.address, l.name+"-listen", "", "serve "+l.what+" to pods on this `HOST:PORT` (default: nowhere)")
