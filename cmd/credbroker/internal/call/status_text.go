@@ -90,7 +90,7 @@ func (s statusText) summary(problems int) string {
 // label is in capitals for what needs attention.
 func label(c *brokerv1.CredentialStatus) string {
 	switch name := credstatus.Name(c.GetState()); {
-	case credstatus.IsError(c.GetState()):
+	case credstatus.IsError(c.GetState()) && c.GetCausedBy() == "":
 		return strings.ToUpper(name)
 	case c.GetProblem():
 		return "EXPIRING"
@@ -101,14 +101,20 @@ func label(c *brokerv1.CredentialStatus) string {
 
 func (s statusText) details(c *brokerv1.CredentialStatus) string {
 	text := output.Wrap(0, label(c)+" "+c.GetSource())
+	if cause := c.GetCausedBy(); cause != "" {
+		text += output.Wrap(1, "Caused by "+cause)
+	}
+	if behind := s.countCausedBy(c); behind > 0 {
+		text += output.Wrap(1, fmt.Sprintf("Other credentials that fail because of it: %d", behind))
+	}
 	if failure := c.GetConfigError(); failure != nil {
 		text += output.Wrap(1, failure.GetMessage())
 	}
 	if failure := c.GetLastError(); failure != nil && (c.GetConfigError() == nil || !c.GetProblem()) {
 		text += output.Wrap(1, "Last error, "+relative(failure.GetTime(), s.now)+": "+failure.GetMessage())
 	}
-	if expires := c.GetCertificateExpiresAt(); expires != nil {
-		text += output.Wrap(1, "Certificate expiry: "+expires.AsTime().Format(time.RFC3339)+", "+relative(expires, s.now))
+	if expires := c.GetExpiresAt(); expires != nil {
+		text += output.Wrap(1, "Expiry: "+expires.AsTime().Format(time.RFC3339)+", "+relative(expires, s.now))
 	}
 	shown := c.GetUses()[:min(len(c.GetUses()), maxUsesShown)]
 	for _, use := range shown {
@@ -118,6 +124,15 @@ func (s statusText) details(c *brokerv1.CredentialStatus) string {
 		text += output.Wrap(1, fmt.Sprintf("And in %d more: pick one with --namespace", more))
 	}
 	return text
+}
+
+func (s statusText) countCausedBy(link *brokerv1.CredentialStatus) (n int) {
+	for _, c := range s.credentials {
+		if c.GetCausedBy() == link.GetSource() {
+			n++
+		}
+	}
+	return n
 }
 
 func (s statusText) describeUse(use *brokerv1.CredentialUse) string {
