@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -32,12 +33,11 @@ func TestProbingAllFindsIdleCredentialsAndBlamesTheFailingLinkOnce(t *testing.T)
 		t.Errorf("with every credential working, it left with code %d:\n%s%s", code, stdout, stderr)
 	}
 
-	// STS does not know these keys.
-	fx.Write(t, b.Manifests, "aws.yaml", fx.Keys("keys", "unknown"))
-	testenv.Eventually(t, func() error {
-		stdout, _, code = probeAll()
-		return testenv.Mentions(stdout, "REFUSED AWSClusterStaticIdentity/keys", "fail because of it: 6")
-	})
+	// The keys stop working, while the broker has a session for each role.
+	b.Cloud.STS.SetUser(cloudsim.User{ARN: brokertest.UserARN, AccessKeyID: "AKIAFIRSTEXAMPLEKEY1", SecretAccessKey: "replaced"})
+	time.Sleep(10 * time.Second) // A probe can force a call to the cloud only this often.
+	stdout, _, code = probeAll()
+	testenv.WantMentions(t, stdout, "REFUSED AWSClusterStaticIdentity/keys", "fail because of it: 6")
 	if code != 1 || strings.Contains(stdout, "REFUSED AWSClusterRoleIdentity") {
 		t.Errorf("with wrong keys, it left with code %d:\n%s", code, stdout)
 	}
