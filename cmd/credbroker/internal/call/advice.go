@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"google.golang.org/grpc/codes"
 
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 // describe rewrites a call's error for a terminal.
@@ -21,9 +20,9 @@ func (f *callFlags) describe(err error) error {
 	case !ok:
 		return err
 	case failure.Reason != "" && failure.RetryAfter > 0:
-		return fmt.Errorf("%s (try again in %v)", output.Printable(failure.Error()), max(time.Second, failure.RetryAfter.Round(time.Second)))
+		return fmt.Errorf("%s (try again in %v)", text.Printable(failure.Error()), max(time.Second, failure.RetryAfter.Round(time.Second)))
 	case failure.Reason != "":
-		return errors.New(output.Printable(failure.Error()))
+		return errors.New(text.Printable(failure.Error()))
 	}
 	advice := certificateAdvice(failure.Message)
 	if advice == "" {
@@ -32,7 +31,7 @@ func (f *callFlags) describe(err error) error {
 			advice += " (if only the HTTP proxy can reach it, add --use-https-proxy)"
 		}
 	}
-	return fmt.Errorf("cannot reach the broker at %s: %s\n  %s", f.Broker, advice, output.Printable(failure.Message))
+	return fmt.Errorf("cannot reach the broker at %s: %s\n  %s", f.Broker, advice, text.Printable(failure.Message))
 }
 
 // certificateAdvice reads a failed handshake from its text, which is all that

@@ -8,15 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 var errBadTimeout = errors.New("--timeout must be positive")

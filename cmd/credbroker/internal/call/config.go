@@ -4,13 +4,12 @@ import (
 	"context"
 	"strings"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/cobra"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 // NewConfigCommand returns the config command.

@@ -5,13 +5,13 @@ import (
 	"context"
 	"strings"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/cobra"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 // NewExplainCommand returns the explain command.
@@ -72,7 +72,7 @@ var outcomeMarks = map[brokerv1.Outcome]string{
 // explanationText puts the verdict first, and then the steps that led to it.
 func explanationText(reply *brokerv1.ExplainResponse) string {
 	refusal := reply.GetRefusal()
-	sections := []string{"REFUSED: " + output.Printable(refusal.GetReason()) + "\n" + output.Printable(refusal.GetMessage()) + "\n"}
+	sections := []string{"REFUSED: " + text.Printable(refusal.GetReason()) + "\n" + text.Printable(refusal.GetMessage()) + "\n"}
 	if identity := reply.GetIdentity(); identity != nil {
 		sections[0] = "ALLOWED\n" + identityTable(identity).String()
 	}

@@ -4,14 +4,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 func TestTextFromTheBrokerCannotActOnATerminal(t *testing.T) {

@@ -8,14 +8,13 @@ import (
 	"iter"
 	"time"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/lease"
 	"github.com/credbroker/credbroker/internal/pin"
 )

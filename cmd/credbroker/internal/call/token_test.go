@@ -4,10 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 func TestWatchPrintsANewSourceOfTheSameTokenAndStopsAtANewSubscription(t *testing.T) {

@@ -5,12 +5,11 @@ import (
 	"context"
 	"strings"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-
 	"github.com/spf13/cobra"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 // NewWhoAmICommand returns the whoami command.

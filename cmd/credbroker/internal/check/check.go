@@ -16,6 +16,7 @@ import (
 
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/folder"
 	"github.com/credbroker/credbroker/resolver/report"
@@ -126,7 +127,7 @@ func (o *options) check(ctx context.Context, stdin io.Reader, paths []string) (*
 	var old, current *report.Report
 	if len(o.old) > 0 {
 		if old, err = o.checkManifests(ctx, o.old, stdin, config, kinds); err != nil {
-			return nil, fmt.Errorf("--diff: %s", output.Printable(err.Error()))
+			return nil, fmt.Errorf("--diff: %s", text.Printable(err.Error()))
 		}
 	}
 	if len(paths) == 0 {

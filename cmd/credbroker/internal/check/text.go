@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/group"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/report"
 )
 
@@ -64,11 +64,11 @@ func describeFinding(severity string, f report.Finding) string {
 	case f.File != "":
 		place = f.File + ": "
 	}
-	text := strings.TrimSpace(f.Field + " " + f.Message)
+	message := strings.TrimSpace(f.Field + " " + f.Message)
 	if f.Object != "" {
-		text = f.Object + ": " + text
+		message = f.Object + ": " + message
 	}
-	return output.Printable(place+severity+": "+text+" ["+f.Code+"]") + "\n"
+	return text.Printable(place+severity+": "+message+" ["+f.Code+"]") + "\n"
 }
 
 func namespaceHeading(names []string) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/sim/sandbox"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 // Each template is a shell script, so that any part of it can be pasted.
@@ -33,7 +34,7 @@ func (g guide) print(w io.Writer) error {
 	if err := os.WriteFile(g.Path("bundle.crt"), bundle, 0o600); err != nil {
 		return err
 	}
-	functions := template.FuncMap{"quote": output.ShellLiteral, "printable": output.Printable}
+	functions := template.FuncMap{"quote": output.ShellLiteral, "printable": text.Printable}
 	templates, err := template.New("").Funcs(functions).ParseFS(templateFiles, "templates/*")
 	if err != nil {
 		return err

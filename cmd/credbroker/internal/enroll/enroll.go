@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
-	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 	"github.com/credbroker/credbroker/internal/enroll"
 	"github.com/credbroker/credbroker/internal/retry"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 type enrollFlags struct {
@@ -91,7 +91,7 @@ func (f *enrollFlags) run(ctx context.Context, log *slog.Logger) error {
 		if reason, _ := retry.Details(err); reason != "" {
 			message = string(reason) + ": " + message
 		}
-		return fmt.Errorf("enrolling at %s: %s", enroller.Address(), output.Printable(message))
+		return fmt.Errorf("enrolling at %s: %s", enroller.Address(), text.Printable(message))
 	}
 	return dir.Install(certificate)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 func FuzzAnExportedValueStaysText(f *testing.F) {
@@ -27,7 +28,7 @@ func FuzzAnExportedValueStaysText(f *testing.F) {
 			}
 			return
 		}
-		if line := strings.ReplaceAll(script.String(), "\n", ""); err != nil || Printable(line) != line {
+		if line := strings.ReplaceAll(script.String(), "\n", ""); err != nil || text.Printable(line) != line {
 			t.Fatalf("got %q, %v", script.String(), err)
 		}
 		for _, shell := range []string{"sh", "bash"} {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -18,6 +17,8 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 const (
@@ -96,29 +97,16 @@ func PrintJSON(w io.Writer, value any) error {
 	return err
 }
 
-// Printable spells out whatever a terminal would act on, line breaks included.
-func Printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
-
 // Width is where Wrap breaks lines.
 const Width = 100
 
-// Wrap returns text as printable lines at a level of indentation. It breaks them at
+// Wrap returns a message as printable lines at a level of indentation. It breaks them at
 // spaces, so a single word, such as an ARN, is never split.
-func Wrap(level int, text string) string {
+func Wrap(level int, message string) string {
 	var lines strings.Builder
 	indent := strings.Repeat("  ", level)
 	current := indent
-	for i, word := range strings.Split(Printable(text), " ") {
+	for i, word := range strings.Split(text.Printable(message), " ") {
 		switch {
 		case i == 0:
 			current += word
@@ -152,7 +140,7 @@ func (t *Table) String() string {
 	for _, row := range *t {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = Printable(cell)
+			cells[i] = text.Printable(cell)
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
