@@ -58,20 +58,18 @@ type KeyVaultProperties struct {
 	AccessPolicies []KeyVaultAccessPolicy `json:"accessPolicies,omitzero"`
 
 	// EnableRBACAuthorization controls access by role assignments in place of access policies.
-	// Only an explicit false turns this, or one of the three enabledFor fields, off on a
-	// live vault. The Go type leaves false out, so a Go program must send it in a patch.
 	// +optional
 	// +nullable
-	EnableRBACAuthorization bool `json:"enableRbacAuthorization,omitempty"`
+	EnableRBACAuthorization *bool `json:"enableRbacAuthorization,omitempty"`
 	// EnabledForDeployment lets virtual machines fetch certificates.
 	// +optional
-	EnabledForDeployment bool `json:"enabledForDeployment,omitempty"`
+	EnabledForDeployment *bool `json:"enabledForDeployment,omitempty"`
 	// EnabledForDiskEncryption lets Azure Disk Encryption fetch secrets and unwrap keys.
 	// +optional
-	EnabledForDiskEncryption bool `json:"enabledForDiskEncryption,omitempty"`
+	EnabledForDiskEncryption *bool `json:"enabledForDiskEncryption,omitempty"`
 	// EnabledForTemplateDeployment lets Azure Resource Manager fetch secrets.
 	// +optional
-	EnabledForTemplateDeployment bool `json:"enabledForTemplateDeployment,omitempty"`
+	EnabledForTemplateDeployment *bool `json:"enabledForTemplateDeployment,omitempty"`
 
 	// EnablePurgeProtection cannot be turned off again.
 	// +optional

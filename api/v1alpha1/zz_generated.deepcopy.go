@@ -997,6 +997,26 @@ func (in *KeyVaultProperties) DeepCopyInto(out *KeyVaultProperties) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.EnableRBACAuthorization != nil {
+		in, out := &in.EnableRBACAuthorization, &out.EnableRBACAuthorization
+		*out = new(bool)
+		**out = **in
+	}
+	if in.EnabledForDeployment != nil {
+		in, out := &in.EnabledForDeployment, &out.EnabledForDeployment
+		*out = new(bool)
+		**out = **in
+	}
+	if in.EnabledForDiskEncryption != nil {
+		in, out := &in.EnabledForDiskEncryption, &out.EnabledForDiskEncryption
+		*out = new(bool)
+		**out = **in
+	}
+	if in.EnabledForTemplateDeployment != nil {
+		in, out := &in.EnabledForTemplateDeployment, &out.EnabledForTemplateDeployment
+		*out = new(bool)
+		**out = **in
+	}
 	if in.EnablePurgeProtection != nil {
 		in, out := &in.EnablePurgeProtection, &out.EnablePurgeProtection
 		*out = new(bool)

@@ -239,10 +239,8 @@ spec:
                     nullable: true
                     type: boolean
                   enableRbacAuthorization:
-                    description: |-
-                      EnableRBACAuthorization controls access by role assignments in place of access policies.
-                      Only an explicit false turns this, or one of the three enabledFor fields, off on a
-                      live vault. The Go type leaves false out, so a Go program must send it in a patch.
+                    description: EnableRBACAuthorization controls access by role assignments
+                      in place of access policies.
                     nullable: true
                     type: boolean
                   enableSoftDelete:

@@ -35,11 +35,16 @@ func (r *Rate[K]) Allow(key K) bool {
 }
 
 // IsEmpty reports whether Allow would fail. It takes no token.
-func (r *Rate[K]) IsEmpty(key K) bool {
+func (r *Rate[K]) IsEmpty(key K) bool { return r.Tokens(key) < 1 }
+
+// Tokens returns how many tokens key's bucket has. A debt is negative.
+func (r *Rate[K]) Tokens(key K) float64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	bucket := r.buckets[key]
-	return bucket != nil && bucket.Tokens() < 1
+	if bucket := r.buckets[key]; bucket != nil {
+		return bucket.Tokens()
+	}
+	return float64(r.burst)
 }
 
 // Reserve takes a token in advance, and returns how long to wait before using it. If the wait would

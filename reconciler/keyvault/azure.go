@@ -10,9 +10,11 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/credbroker/credbroker/client/kit"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 const callTimeout = 30 * time.Second
@@ -23,11 +25,11 @@ var errIncomplete = errors.New("the reply lacks the vault's properties")
 type azure struct {
 	vaults   *armkeyvault.VaultsClient
 	budget   throttle.Budget
-	id       vaultID
+	id       vault.ID
 	location string
 }
 
-func newAzure(credential *kit.Azure, httpClient *http.Client, budget throttle.Budget, id vaultID, location string) (azure, error) {
+func newAzure(credential *kit.Azure, httpClient *http.Client, budget throttle.Budget, id vault.ID, location string) (azure, error) {
 	options := credential.Options.Clone()
 	// The SDK's retries would hold a worker, and repeat a write without reading first.
 	options.Retry = policy.RetryOptions{MaxRetries: -1, TryTimeout: callTimeout}
@@ -36,7 +38,7 @@ func newAzure(credential *kit.Azure, httpClient *http.Client, budget throttle.Bu
 	if httpClient != nil {
 		options.Transport = httpClient
 	}
-	vaults, err := armkeyvault.NewVaultsClient(id.subscription, credential.Credential, options)
+	vaults, err := armkeyvault.NewVaultsClient(id.Subscription, credential.Credential, options)
 	if err != nil {
 		return azure{}, newAzureError("call ARM", err)
 	}
@@ -44,8 +46,8 @@ func newAzure(credential *kit.Azure, httpClient *http.Client, budget throttle.Bu
 }
 
 // live returns the vault, or nil if it is certainly not there.
-func (az azure) live(ctx context.Context) (vault *armkeyvault.Vault, noGroup bool, err error) {
-	reply, err := az.vaults.Get(ctx, az.id.group, az.id.name, nil)
+func (az azure) live(ctx context.Context) (live *armkeyvault.Vault, noGroup bool, err error) {
+	reply, err := az.vaults.Get(ctx, az.id.Group, az.id.Name, nil)
 	if err == nil && reply.Properties != nil {
 		return &reply.Vault, false, nil
 	}
@@ -61,10 +63,10 @@ func (az azure) live(ctx context.Context) (vault *armkeyvault.Vault, noGroup boo
 
 // deleted returns the deleted vault of this name and location, or nil if there is
 // none or the identity may not read it.
-func (az azure) deleted(ctx context.Context) (vault *deletedVault, forbidden bool, err error) {
-	reply, err := az.vaults.GetDeleted(ctx, az.id.name, az.location, nil)
+func (az azure) deleted(ctx context.Context) (deleted *vault.Deleted, forbidden bool, err error) {
+	reply, err := az.vaults.GetDeleted(ctx, az.id.Name, az.location, nil)
 	if err == nil && reply.Properties != nil {
-		return newDeletedVault(reply.Properties), false, nil
+		return vault.NewDeleted(reply.Properties), false, nil
 	}
 	switch failure := newAzureError("read the deleted vault", err); {
 	case failure.status == http.StatusForbidden:
@@ -77,7 +79,7 @@ func (az azure) deleted(ctx context.Context) (vault *deletedVault, forbidden boo
 }
 
 // deletedAnywhere looks for a deleted vault of this name in the subscription's other locations.
-func (az azure) deletedAnywhere(ctx context.Context) (*deletedVault, error) {
+func (az azure) deletedAnywhere(ctx context.Context) (*vault.Deleted, error) {
 	for pages := az.vaults.NewListDeletedPager(nil); pages.More(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -88,7 +90,7 @@ func (az azure) deletedAnywhere(ctx context.Context) (*deletedVault, error) {
 		}
 		for _, item := range page.Value {
 			// One in this location was not there a moment ago, and a list can lag.
-			if d := newDeletedVault(valueOf(item).Properties); strings.EqualFold(d.id.name, az.id.name) && d.location != az.location {
+			if d := vault.NewDeleted(ptr.Deref(item, armkeyvault.DeletedVault{}).Properties); strings.EqualFold(d.ID.Name, az.id.Name) && d.Location != az.location {
 				return d, nil
 			}
 		}
@@ -96,50 +98,38 @@ func (az azure) deletedAnywhere(ctx context.Context) (*deletedVault, error) {
 	return nil, nil
 }
 
-func newDeletedVault(record *armkeyvault.DeletedVaultProperties) *deletedVault {
-	p := valueOf(record)
-	return &deletedVault{
-		id:        parseVaultID(valueOf(p.VaultID)),
-		location:  canonicalLocation(valueOf(p.Location)),
-		tags:      p.Tags,
-		protected: valueOf(p.PurgeProtectionEnabled),
-		deletedAt: valueOf(p.DeletionDate),
-		expiresAt: valueOf(p.ScheduledPurgeDate),
-	}
-}
-
 // write starts a step's action, and does not wait for it to finish. After a PUT it returns the vault.
-func (az azure) write(ctx context.Context, next step) (vault *armkeyvault.Vault, err error) {
-	switch next.action {
-	case actPurge:
-		_, err = az.vaults.BeginPurgeDeleted(ctx, az.id.name, az.location, nil)
-	case actDelete:
-		_, err = az.vaults.Delete(ctx, az.id.group, az.id.name, nil)
-	case actRecover:
-		next.settings.properties.CreateMode = new(armkeyvault.CreateModeRecover)
+func (az azure) write(ctx context.Context, next vault.Step) (live *armkeyvault.Vault, err error) {
+	switch next.Action {
+	case vault.Purge:
+		_, err = az.vaults.BeginPurgeDeleted(ctx, az.id.Name, az.location, nil)
+	case vault.Delete:
+		_, err = az.vaults.Delete(ctx, az.id.Group, az.id.Name, nil)
+	case vault.Recover:
+		next.Settings.Properties.CreateMode = new(armkeyvault.CreateModeRecover)
 		fallthrough
 	default:
-		vault, err = az.put(ctx, next.settings)
+		live, err = az.put(ctx, next.Settings)
 	}
 	if err != nil {
-		return nil, newAzureError(string(next.action)+" the vault", err)
+		return nil, newAzureError(string(next.Action)+" the vault", err)
 	}
-	return vault, nil
+	return live, nil
 }
 
-func (az azure) put(ctx context.Context, s settings) (*armkeyvault.Vault, error) {
+func (az azure) put(ctx context.Context, s vault.Settings) (*armkeyvault.Vault, error) {
 	// The SDK's poller shows no vault until it is provisioned, so read the first reply.
 	var reply *http.Response
-	body := armkeyvault.VaultCreateOrUpdateParameters{Location: &s.location, Tags: s.tags, Properties: &s.properties}
-	if _, err := az.vaults.BeginCreateOrUpdate(policy.WithCaptureResponse(ctx, &reply), az.id.group, az.id.name, body, nil); err != nil {
+	body := armkeyvault.VaultCreateOrUpdateParameters{Location: &s.Location, Tags: s.Tags, Properties: &s.Properties}
+	if _, err := az.vaults.BeginCreateOrUpdate(policy.WithCaptureResponse(ctx, &reply), az.id.Group, az.id.Name, body, nil); err != nil {
 		return nil, err
 	}
-	var vault armkeyvault.Vault
-	if err := runtime.UnmarshalAsJSON(reply, &vault); err != nil {
+	var live armkeyvault.Vault
+	if err := runtime.UnmarshalAsJSON(reply, &live); err != nil {
 		return nil, err
 	}
-	if vault.Properties == nil {
+	if live.Properties == nil {
 		return nil, errIncomplete
 	}
-	return &vault, nil
+	return &live, nil
 }

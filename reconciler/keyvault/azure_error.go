@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 // An azureError is a failed call to ARM. Its predicates are false for nil.
@@ -142,15 +143,15 @@ func (e *azureError) definite() bool {
 	return e.class() == classRefused || e.class() == classBadSettings
 }
 
-func (e *azureError) reason() reason {
+func (e *azureError) reason() vault.Reason {
 	switch class := e.class(); {
 	case e.is(http.StatusNotFound, "ResourceGroupNotFound"):
-		return resourceGroupNotFound
+		return vault.ResourceGroupNotFound
 	case class == classBadSettings:
-		return settingsRejected
+		return vault.SettingsRejected
 	case class == classRefused, class == classUnknownConflict:
-		return azureRefused
+		return vault.AzureRefused
 	default:
-		return azureUnavailable
+		return vault.AzureUnavailable
 	}
 }

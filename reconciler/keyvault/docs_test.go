@@ -9,18 +9,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 func TestTheDocsListEveryReasonEventAndMetric(t *testing.T) {
 	var wanted []string
-	for why, severity := range severities {
-		wanted = append(wanted, fmt.Sprintf("| `%s` | %s |", why, severity))
+	for why, severity := range vault.Severities {
+		wanted = append(wanted, strings.ReplaceAll(fmt.Sprintf("| `%s` | %s |", why, severity), "  ", " "))
 	}
 	for _, event := range eventReasons {
 		wanted = append(wanted, "`"+event+"`")
 	}
 	startCounters()
-	new(objectState).countAs(succeeded.because(""))
+	new(objectState).countAs(vault.Succeeded.Because(""))
 	families, err := metrics.Registry.Gather()
 	if err != nil {
 		t.Fatal(err)

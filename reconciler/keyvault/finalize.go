@@ -20,6 +20,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 // abandonAfter is how long a terminating namespace's credential must stay lost before its vault is left behind.
@@ -49,13 +50,13 @@ func (r *reconciliation) finalize(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	// The owner may be gone or changed, so the recorded IDs take precedence.
-	id := vaultID{r.kv.Annotations[v1alpha1.AnnotationSubscription], group.name, r.azureName()}
+	id := vault.ID{Subscription: r.kv.Annotations[v1alpha1.AnnotationSubscription], Group: group.name, Name: r.azureName()}
 	for _, record := range []string{r.status.ID, owned} {
-		if recorded := parseVaultID(record); strings.EqualFold(recorded.name, id.name) {
+		if recorded := vault.ParseID(record); strings.EqualFold(recorded.Name, id.Name) {
 			id = recorded
 		}
 	}
-	if !groupName.MatchString(id.group) {
+	if !groupName.MatchString(id.Group) {
 		return r.abandon(ctx, id, errNoGroup)
 	}
 
@@ -80,13 +81,13 @@ func (r *reconciliation) finalize(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if !strings.EqualFold(id.subscription, credential.SubscriptionID) {
-		return outcome{ready: subscriptionMismatch.because("The vault is in subscription %.64q, but the credential from %s is for %s. Restore the credential, or set %s=%s.",
-			id.subscription, credential.Token.Identity.GetSource(), credential.SubscriptionID, v1alpha1.AnnotationReconcilePolicy, policyDetach)}, nil
+	if !strings.EqualFold(id.Subscription, credential.SubscriptionID) {
+		return outcome{ready: vault.SubscriptionMismatch.Because("The vault is in subscription %.64q, but the credential from %s is for %s. Restore the credential, or set %s=%s.",
+			id.Subscription, credential.Token.Identity.GetSource(), credential.SubscriptionID, v1alpha1.AnnotationReconcilePolicy, policyDetach)}, nil
 	}
 
 	result, err := r.syncVault(ctx, credential, id)
-	if result.ready.Reason != string(succeeded) {
+	if result.ready.Reason != string(vault.Succeeded) {
 		return result, err
 	}
 	log.FromContext(ctx).Info("finished with the vault", "vault", id.String(), "message", result.ready.Message)
@@ -120,7 +121,7 @@ func (r *reconciliation) removeFinalizer(ctx context.Context) (outcome, error) {
 	return outcome{released: err == nil}, err
 }
 
-func (r *reconciliation) abandon(ctx context.Context, id vaultID, why error) (outcome, error) {
+func (r *reconciliation) abandon(ctx context.Context, id vault.ID, why error) (outcome, error) {
 	result, err := r.removeFinalizer(ctx)
 	if result.released {
 		abandonedTotal.Inc()

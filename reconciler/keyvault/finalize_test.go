@@ -15,6 +15,7 @@ import (
 	"github.com/credbroker/credbroker/client/kit"
 	"github.com/credbroker/credbroker/internal/sim/sandbox"
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 func TestAVaultIsAbandonedOnlyAfterFiveMinutesInARowWithoutItsSecret(t *testing.T) {
@@ -32,7 +33,7 @@ func TestAVaultIsAbandonedOnlyAfterFiveMinutesInARowWithoutItsSecret(t *testing.
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "team", Name: "vault", DeletionTimestamp: &longAgo, Finalizers: []string{finalizer},
 			Annotations: map[string]string{
-				v1alpha1.AnnotationResourceID:     vaultID{"sub", "rg", "vault"}.String(),
+				v1alpha1.AnnotationResourceID:     vault.ID{Subscription: "sub", Group: "rg", Name: "vault"}.String(),
 				v1alpha1.AnnotationLastCredential: "aso-credential",
 			},
 		},

@@ -3,6 +3,8 @@ package keyvault
 import (
 	"fmt"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/credbroker/credbroker/api/v1alpha1"
 )
 
@@ -28,7 +30,7 @@ func exceededLimit(p *v1alpha1.KeyVaultProperties) string {
 			}
 		}
 	}
-	switch firewall, configMaps := valueOf(p.NetworkACLs), len(configFields(p)); {
+	switch firewall, configMaps := ptr.Deref(p.NetworkACLs, v1alpha1.KeyVaultNetworkACLs{}), len(configFields(p)); {
 	case len(firewall.IPRules) > maxIPRules:
 		return describe("networkAcls.ipRules", len(firewall.IPRules), maxIPRules)
 	case len(firewall.VirtualNetworkRules) > maxVirtualNetworkRules:

@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 // The metrics are in controller-runtime's registry, which is the one that a manager serves.
@@ -44,7 +45,7 @@ func startCounters() {
 	}
 }
 
-func countOperation(operation action, err error) {
+func countOperation(operation vault.Action, err error) {
 	result := "ok"
 	if err != nil {
 		result = "error"

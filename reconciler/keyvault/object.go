@@ -12,6 +12,7 @@ import (
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 const finalizer = "credbroker.dev/keyvault"
@@ -77,7 +78,7 @@ func (o *object) checkUnchanged(ctx context.Context) error {
 
 // recordOwnership records that the object owns its vault. It uses no optimistic
 // lock, because a concurrent edit must not prevent the record.
-func (o *object) recordOwnership(ctx context.Context, id vaultID) error {
+func (o *object) recordOwnership(ctx context.Context, id vault.ID) error {
 	patch := kube.MergeFrom(o.kv.DeepCopy())
 	metav1.SetMetaDataAnnotation(&o.kv.ObjectMeta, v1alpha1.AnnotationResourceID, id.String())
 	return o.cluster.client.Patch(ctx, o.kv, patch)

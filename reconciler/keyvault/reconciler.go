@@ -15,8 +15,10 @@ import (
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/kubecache"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 // errStale ends a reconcile whose inputs changed while it ran.
@@ -37,26 +39,22 @@ type reconciler struct {
 
 	budgets         *throttle.Budgets
 	namespaces      *throttle.Namespaces
-	workers         *throttle.KeyedSemaphore // by namespace
-	largeWorkers    *throttle.KeyedSemaphore // by namespace
-	allLargeWorkers *throttle.KeyedSemaphore // one key for all
-	vaultLocks      *throttle.KeyedSemaphore // by lower-case ID
-	states          sync.Map                 // types.NamespacedName to *objectState
+	workers         *limit.Semaphore // by namespace
+	largeWorkers    *limit.Semaphore // by namespace
+	allLargeWorkers *limit.Semaphore // one key for all
+	vaultLocks      *limit.Semaphore // by lower-case ID
+	states          sync.Map         // types.NamespacedName to *objectState
 }
 
 // Reconcile does the work if the namespace's share allows it now, and otherwise says when to come back.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	name := request.NamespacedName
-	if !r.workers.TryAcquire(name.Namespace, name) {
-		return reconcile.Result{}, nil
-	}
-	defer r.workers.Release(name.Namespace)
 	cached := &v1alpha1.KeyVault{}
 	if err := r.client.Get(ctx, name, cached); err != nil {
 		r.forget(name)
 		return reconcile.Result{}, kube.IgnoreNotFound(err)
 	}
-	stored, _ := r.states.LoadOrStore(name, &objectState{uid: cached.UID})
+	stored, _ := r.states.LoadOrStore(name, newObjectState(cached.UID))
 	state, size := stored.(*objectState), kubecache.StubSize(cached)
 
 	if state.startAt.IsZero() {
@@ -65,17 +63,22 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if delay := time.Until(state.startAt); delay > 0 {
 		return reconcile.Result{RequeueAfter: delay}, nil
 	}
+	workers := r.workers
 	if size > largeObjectBytes {
-		// A release wakes one waiting object, which may no longer need the slot. So the others also poll.
-		retry := reconcile.Result{RequeueAfter: 10 * time.Second}
-		if !r.largeWorkers.TryAcquire(name.Namespace, name) {
-			return retry, nil
+		workers = r.largeWorkers
+	}
+	release, ok := workers.TryAcquire(name.Namespace)
+	if !ok {
+		return reconcile.Result{RequeueAfter: state.busy.Next(0)}, nil
+	}
+	defer release()
+	if size > largeObjectBytes {
+		// Waiting serves the namespaces in order, and holds only one worker for each.
+		release, err := r.allLargeWorkers.Acquire(ctx, "")
+		if err != nil {
+			return reconcile.Result{}, err
 		}
-		defer r.largeWorkers.Release(name.Namespace)
-		if !r.allLargeWorkers.TryAcquire("", name) {
-			return retry, nil
-		}
-		defer r.allLargeWorkers.Release("")
+		defer release()
 	}
 	state.startAt = time.Time{}
 
@@ -85,7 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.forget(name)
 	case err != nil && ctx.Err() == nil:
 		// The status cannot show this, so the metric and the log must.
-		failed := outcome{ready: kubernetesUnavailable.because("%v", err)}
+		failed := outcome{ready: vault.KubernetesUnavailable.Because("%v", err)}
 		state.countAs(failed.ready)
 		log.FromContext(ctx).Info("cannot read or update the object", "error", failed.ready.Message)
 		delay = state.requeueDelay(failed, nil, r.options.SyncPeriod)
@@ -116,7 +119,8 @@ func (r *reconciler) reconcile(ctx context.Context, cached *v1alpha1.KeyVault, s
 		result.ready = readyFromError(err)
 	}
 	if result.after == 0 {
-		state.cacheDelay = 0
+		state.stale.Reset()
+		state.busy.Reset()
 	}
 	before := readyOf(kv)
 	if result.ready.Reason != "" {
@@ -127,11 +131,11 @@ func (r *reconciler) reconcile(ctx context.Context, cached *v1alpha1.KeyVault, s
 	}
 	ready := readyOf(kv)
 	if ready.Reason != before.Reason {
-		state.retryDelay = 0
+		state.failed.Reset()
 		log.FromContext(ctx).Info("ready changed", "reason", ready.Reason, "severity", ready.Severity, "message", ready.Message)
 	}
 	// A stored status counts only until the first result, and cannot add series to the metric.
-	if result.ready.Reason != "" || state.counted == nil && isOwnReason(ready.Reason) {
+	if _, own := vault.Severities[vault.Reason(ready.Reason)]; result.ready.Reason != "" || state.counted == nil && own {
 		state.countAs(ready)
 	}
 	return state.requeueDelay(result, err, r.options.SyncPeriod), nil
@@ -148,7 +152,7 @@ func (r *reconciler) load(ctx context.Context, cached *v1alpha1.KeyVault, state 
 	}
 	if state.uid != kv.UID {
 		state.countAs(v1alpha1.Condition{})
-		*state = objectState{uid: kv.UID}
+		*state = *newObjectState(kv.UID)
 	}
 	return kv, nil
 }
@@ -164,10 +168,10 @@ func readyFromError(err error) v1alpha1.Condition {
 		return ready
 	}
 	if failure, ok := errors.AsType[*azureError](err); ok {
-		return failure.reason().because("%v", failure)
+		return failure.reason().Because("%v", failure)
 	}
 	if failure, ok := errors.AsType[configMapError](err); ok {
-		return waitingForConfigMap.because("%v", failure)
+		return vault.WaitingForConfigMap.Because("%v", failure)
 	}
-	return kubernetesUnavailable.because("%v", err)
+	return vault.KubernetesUnavailable.Because("%v", err)
 }

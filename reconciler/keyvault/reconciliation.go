@@ -16,6 +16,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 // A reconciliation is one reconcile of one object. It finds the vault's ID and
@@ -32,7 +33,7 @@ func (r *reconciliation) run(ctx context.Context) (outcome, error) {
 	}
 	switch policy := r.policy(); {
 	case !slices.Contains(policies, policy):
-		return outcome{ready: invalidReconcilePolicy.because("The annotation %s is %.64q. Set it to %s, %s or %s.",
+		return outcome{ready: vault.InvalidReconcilePolicy.Because("The annotation %s is %.64q. Set it to %s, %s or %s.",
 			v1alpha1.AnnotationReconcilePolicy, policy, policyManage, policySkip, policyDetach)}, nil
 	case r.kv.DeletionTimestamp != nil:
 		return r.finalize(ctx)
@@ -44,19 +45,19 @@ func (r *reconciliation) run(ctx context.Context) (outcome, error) {
 // maintain works towards a live vault that matches the spec.
 func (r *reconciliation) maintain(ctx context.Context) (outcome, error) {
 	if problem := exceededLimit(&r.properties); problem != "" {
-		return outcome{ready: limitExceeded.because("%s", problem)}, nil
+		return outcome{ready: vault.LimitExceeded.Because("%s", problem)}, nil
 	}
 	if err := r.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return outcome{}, err
 	}
 	group, err := r.findGroup(ctx)
 	if errors.Is(err, errNoGroup) {
-		return outcome{ready: waitingForOwner.because("There is no AzureResourceGroup or ResourceGroup %s in this namespace.", r.kv.Spec.Owner.Name)}, nil
+		return outcome{ready: vault.WaitingForOwner.Because("There is no AzureResourceGroup or ResourceGroup %s in this namespace.", r.kv.Spec.Owner.Name)}, nil
 	} else if err != nil {
 		return outcome{}, err
 	}
 	if !groupName.MatchString(group.name) {
-		return outcome{ready: resourceGroupNotFound.because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
+		return outcome{ready: vault.ResourceGroupNotFound.Because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
 	}
 	if r.policy() != policySkip {
 		if err := r.readConfigMaps(ctx); err != nil {
@@ -84,20 +85,20 @@ func (r *reconciliation) maintainInGroup(ctx context.Context, group group) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	id := vaultID{credential.SubscriptionID, group.name, r.azureName()}
-	if group.subscription != "" && !strings.EqualFold(group.subscription, id.subscription) {
-		return outcome{ready: subscriptionMismatch.because("Resource group %q is in subscription %.64q, but the credential from %s is for %s. Use a credential for the group's subscription.",
-			group.name, group.subscription, credential.Token.Identity.GetSource(), id.subscription)}, r.forgetSubscription(ctx)
+	id := vault.ID{Subscription: credential.SubscriptionID, Group: group.name, Name: r.azureName()}
+	if group.subscription != "" && !strings.EqualFold(group.subscription, id.Subscription) {
+		return outcome{ready: vault.SubscriptionMismatch.Because("Resource group %q is in subscription %.64q, but the credential from %s is for %s. Use a credential for the group's subscription.",
+			group.name, group.subscription, credential.Token.Identity.GetSource(), id.Subscription)}, r.forgetSubscription(ctx)
 	}
-	if owned := r.kv.Annotations[v1alpha1.AnnotationResourceID]; owned != "" && !parseVaultID(owned).is(id) {
-		return outcome{ready: resourceGroupMismatch.because("This object owns %.300q, but its owner and credential now lead to %s. Undo that or, if the vault was moved, remove the annotation %s.",
+	if owned := r.kv.Annotations[v1alpha1.AnnotationResourceID]; owned != "" && !vault.ParseID(owned).Is(id) {
+		return outcome{ready: vault.ResourceGroupMismatch.Because("This object owns %.300q, but its owner and credential now lead to %s. Undo that or, if the vault was moved, remove the annotation %s.",
 			owned, id, v1alpha1.AnnotationResourceID)}, nil
 	}
 	r.status.ID = id.String()
 
 	result, err := r.syncVault(ctx, credential, id)
 	failure, _ := errors.AsType[*azureError](err)
-	if failure.definite() || result.ready.Reason == string(resourceGroupNotFound) {
+	if failure.definite() || result.ready.Reason == string(vault.ResourceGroupNotFound) {
 		if err := r.forgetSubscription(ctx); err != nil {
 			return outcome{}, err
 		}
@@ -132,7 +133,7 @@ func (r *reconciliation) forgetSubscription(ctx context.Context) error {
 }
 
 // syncVault works on the vault if it is this object's turn, and otherwise says when to try again.
-func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, id vaultID) (outcome, error) {
+func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, id vault.ID) (outcome, error) {
 	if delay := time.Until(r.state.notBefore); delay > 0 {
 		return outcome{after: delay}, nil
 	}
@@ -142,27 +143,27 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 		if delay < 10*time.Second || readyOf(r.kv).ObservedGeneration == r.generation {
 			return outcome{after: delay}, nil
 		}
-		return outcome{after: delay, ready: queued.because("Waiting for a turn within Azure's rate limit.")}, nil
+		return outcome{after: delay, ready: vault.Queued.Because("Waiting for a turn within Azure's rate limit.")}, nil
 	}
 	// Two objects for one vault must not both find it absent.
-	key := strings.ToLower(id.String())
-	if !r.vaultLocks.TryAcquire(key, kube.ObjectKeyFromObject(r.kv)) {
-		return outcome{after: longestRetry}, nil // in case no release wakes the object
+	release, ok := r.vaultLocks.TryAcquire(strings.ToLower(id.String()))
+	if !ok {
+		return outcome{after: r.state.busy.Next(0)}, nil
 	}
-	defer r.vaultLocks.Release(key)
+	defer release()
 	var minRetry time.Duration
 	if budget.LowOnReads() {
 		minRetry = 5 * time.Second
 	}
 
 	g := r.goal(id, credential.Token)
-	az, err := newAzure(credential, r.options.HTTPClient, budget, id, g.location)
+	az, err := newAzure(credential, r.options.HTTPClient, budget, id, g.Location)
 	if err != nil {
 		return outcome{}, err
 	}
 	s := &vaultSync{object: r.object, state: r.state, events: r.events, azure: az, goal: g}
 	ready, err := s.run(ctx)
-	if err == nil && ready.Reason == string(nameUnavailable) && s.nameIsTakenElsewhere() {
+	if err == nil && ready.Reason == string(vault.NameUnavailable) && s.nameIsTakenElsewhere() {
 		err = r.forgetSubscription(ctx)
 	}
 	return outcome{ready: ready, minRetry: minRetry}, err
@@ -175,31 +176,31 @@ func (r *reconciliation) policy() string {
 	return r.options.DefaultReconcilePolicy
 }
 
-func (r *reconciliation) goal(id vaultID, token *client.Token) goal {
+func (r *reconciliation) goal(id vault.ID, token *client.Token) vault.Goal {
 	kv := r.kv
 	written, _ := r.writtenPolicy()
-	g := goal{
-		id:               id,
-		location:         canonicalLocation(kv.Spec.Location),
-		tags:             kv.Spec.Tags,
-		properties:       r.properties,
-		tenantID:         tenantGUID(token),
-		owner:            ownerOf(r.clusterName, kv.Namespace, kv.Name),
-		nullField:        appliedNull(kv),
-		everOwned:        kv.Annotations[v1alpha1.AnnotationResourceID] != "",
-		observeOnly:      r.policy() == policySkip,
-		deleting:         kv.DeletionTimestamp != nil,
-		sharedCredential: isShared(token.Identity),
-		allowAdopt:       r.namespace.Labels[v1alpha1.LabelAllowAdopt] == "true",
-		allowPurge:       r.namespace.Labels[v1alpha1.LabelAllowPurge] == "true",
-		adopt:            kv.Annotations[v1alpha1.AnnotationAdopt] == "true",
-		takeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
-		deleteAdopted:    written == policyManage,
-		confirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
+	g := vault.Goal{
+		ID:               id,
+		Location:         vault.CanonicalLocation(kv.Spec.Location),
+		Tags:             kv.Spec.Tags,
+		Properties:       r.properties,
+		TenantID:         tenantGUID(token),
+		Owner:            vault.Owner(r.clusterName, kv.Namespace, kv.Name),
+		NullField:        appliedNull(kv),
+		EverOwned:        kv.Annotations[v1alpha1.AnnotationResourceID] != "",
+		ObserveOnly:      r.policy() == policySkip,
+		Deleting:         kv.DeletionTimestamp != nil,
+		SharedCredential: token.Identity.GetShared(),
+		AllowAdopt:       r.namespace.Labels[v1alpha1.LabelAllowAdopt] == "true",
+		AllowPurge:       r.namespace.Labels[v1alpha1.LabelAllowPurge] == "true",
+		Adopt:            kv.Annotations[v1alpha1.AnnotationAdopt] == "true",
+		TakeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
+		DeleteAdopted:    written == policyManage,
+		ConfirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
 	}
 	// In a cluster with a name, that tag may be another cluster's, so it gives no more than a tenant could adopt.
-	if r.options.ClusterName == "" || !g.sharedCredential || g.allowAdopt {
-		g.formerOwner = ownerOf(unnamedCluster, kv.Namespace, kv.Name)
+	if r.options.ClusterName == "" || !g.SharedCredential || g.AllowAdopt {
+		g.FormerOwner = vault.Owner(vault.UnnamedCluster, kv.Namespace, kv.Name)
 	}
 	return g
 }
@@ -207,6 +208,6 @@ func (r *reconciliation) goal(id vaultID, token *client.Token) goal {
 // expectsWrite guesses whether this reconcile needs ARM's write limit, or only its read limit.
 func (r *reconciliation) expectsWrite() bool {
 	ready := readyOf(r.kv)
-	applied := ready.Status == metav1.ConditionTrue || ready.Reason == string(reconciling) || ready.Reason == string(purging)
+	applied := ready.Status == metav1.ConditionTrue || ready.Reason == string(vault.Reconciling) || ready.Reason == string(vault.Purging)
 	return r.policy() != policySkip && (!applied || ready.ObservedGeneration != r.generation)
 }

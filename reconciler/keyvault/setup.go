@@ -1,7 +1,7 @@
 // Package keyvault keeps Azure Key Vaults as their KeyVault objects describe
 // them, with no credential but the broker's tokens.
 //
-// Each reconcile reads Azure again and asks one pure function, decide, what to
+// Each reconcile reads Azure again and asks one pure function, vault.Decide, what to
 // do. Whatever must be remembered is on the object or in the vault's tags, so
 // the process can end at any point. A purge or a delete never relies on an error,
 // a cache or an earlier read of Azure. Only the token may come from an earlier
@@ -22,22 +22,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/relist"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/kubecache"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
@@ -113,22 +110,17 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 		kit:         kit.New(broker, mgr.GetClient(), recorder),
 		namespaces:  namespaces,
 		budgets:     throttle.NewBudgets(throttledTotal.Inc),
+
+		workers:         limit.NewSemaphore(workersPerNamespace),
+		largeWorkers:    limit.NewSemaphore(largeWorkersPerNamespace),
+		allLargeWorkers: limit.NewSemaphore(largeWorkers),
+		vaultLocks:      limit.NewSemaphore(1),
 	}
-	// The queue exists only once the controller has started, which is before any worker does.
-	createSemaphores := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		wake := func(name types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: name}) }
-		r.workers = throttle.NewKeyedSemaphore(workersPerNamespace, wake)
-		r.largeWorkers = throttle.NewKeyedSemaphore(largeWorkersPerNamespace, wake)
-		r.allLargeWorkers = throttle.NewKeyedSemaphore(largeWorkers, wake)
-		r.vaultLocks = throttle.NewKeyedSemaphore(1, wake)
-		return nil
-	})
 
 	groupChanged := builder.WithPredicates(predicate.Or[kube.Object](predicate.AnnotationChangedPredicate{}, predicate.GenerationChangedPredicate{}))
 	inGroup, inNamespace := handler.EnqueueRequestsFromMapFunc(r.vaultsInGroup), handler.EnqueueRequestsFromMapFunc(r.vaultsInNamespace)
 	b := builder.ControllerManagedBy(mgr).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		WatchesRawSource(createSemaphores).
 		For(&v1alpha1.KeyVault{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedByOthers})).
 		Watches(&v1alpha1.AzureResourceGroup{}, inGroup, groupChanged).
 		Watches(&corev1.Namespace{}, inNamespace, builder.WithPredicates(predicate.Funcs{UpdateFunc: namespaceChanged}))

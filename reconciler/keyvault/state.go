@@ -10,12 +10,10 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
-
-// Retries start at a second and double. They stop at a minute because a missing
-// Secret or role assignment can only be polled for.
-const firstRetry, longestRetry = time.Second, time.Minute
 
 // objectState is what one reconcile of an object leaves in memory for the next.
 // Losing it can cost calls, cause a delay or leave a vault undeleted, but never
@@ -25,11 +23,12 @@ type objectState struct {
 	version string   // the newest resourceVersion seen
 	counted []string // the labels of the objects metric under which it is counted
 
-	startAt    time.Time // reserved in the namespace's share, for the next reconcile
-	retryDelay time.Duration
-	cacheDelay time.Duration
-	azureTurn  throttle.Turn
-	notBefore  time.Time // from Azure's Retry-After; no event shortens it
+	startAt   time.Time     // reserved in the namespace's share, for the next reconcile
+	failed    retry.Backoff // while Ready is not True
+	stale     retry.Backoff // after errStale
+	busy      retry.Backoff // while other objects hold what it needs
+	azureTurn throttle.Turn
+	notBefore time.Time // from Azure's Retry-After; no event shortens it
 
 	lastCredential   *kit.Azure // for when the namespace is deleted, and its Secret with it
 	credentialLostAt time.Time  // when the broker's errors began to satisfy lostWithNamespace
@@ -39,9 +38,17 @@ type objectState struct {
 	policyTags       []string   // tags that an Azure Policy adds to every write
 
 	forgetSubscriptionPending bool // the last call of forgetSubscription failed
+}
 
-	explicitFalse        switches
-	explicitFalseVersion string // the resourceVersion that was read; a restore of etcd reuses generations
+func newObjectState(uid types.UID) *objectState {
+	// With jitter, that is a minute. A missing Secret or role assignment can only be polled for.
+	const longest = 48 * time.Second
+	return &objectState{
+		uid:    uid,
+		failed: retry.Backoff{Min: time.Second, Max: longest},
+		stale:  retry.Backoff{Min: 100 * time.Millisecond, Max: longest},
+		busy:   retry.Backoff{Min: 50 * time.Millisecond, Max: 4 * time.Second},
+	}
 }
 
 // An outcome is how a reconcile ended.
@@ -57,10 +64,9 @@ type outcome struct {
 // staleOutcome is the outcome of errStale. Its delay doubles, so that a stalled
 // watch does not use up the identity's calls to Azure.
 func (s *objectState) staleOutcome() outcome {
-	s.cacheDelay = min(max(2*s.cacheDelay, 100*time.Millisecond), longestRetry)
-	result := outcome{after: s.cacheDelay}
-	if s.cacheDelay == longestRetry {
-		result.ready = kubernetesUnavailable.because("The object, its group or its Namespace keeps changing, or the reconciler's watch of it has stalled.")
+	result := outcome{after: s.stale.Next(0)}
+	if result.after >= s.stale.Max {
+		result.ready = vault.KubernetesUnavailable.Because("The object, its group or its Namespace keeps changing, or the reconciler's watch of it has stalled.")
 	}
 	return result
 }
@@ -78,14 +84,13 @@ func (s *objectState) requeueDelay(result outcome, err error, syncPeriod time.Du
 		retryAfter = failure.retryAfter
 		s.notBefore = time.Now().Add(retryAfter)
 	}
-	delay := syncPeriod
+	delay := syncPeriod - rand.N(syncPeriod/10+1)
 	switch severity := result.ready.Severity; {
 	case severity == v1alpha1.SeverityInfo, severity == v1alpha1.SeverityWarning, fromBroker:
-		s.retryDelay = min(max(2*s.retryDelay, firstRetry, result.minRetry), longestRetry)
-		delay = min(delay, s.retryDelay)
+		delay = min(delay, s.failed.Next(result.minRetry))
 	case result.groupChanged:
 		// The broker may have answered before its own watch showed it the change.
 		delay = min(delay, 2*time.Second)
 	}
-	return max(delay-rand.N(delay/10+1), retryAfter)
+	return max(delay, retryAfter)
 }

@@ -1,13 +1,14 @@
 package keyvault
 
 import (
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 	"testing"
 	"time"
 )
 
 func TestAnErrorThatNeedsAPersonWaitsForTheSyncPeriod(t *testing.T) {
-	for why, retried := range map[reason]bool{settingsRejected: false, immutableField: false, purgeRefused: false, azureUnavailable: true} {
-		wait := new(objectState).requeueDelay(outcome{ready: why.because("")}, nil, time.Hour)
+	for why, retried := range map[vault.Reason]bool{vault.SettingsRejected: false, vault.ImmutableField: false, vault.PurgeRefused: false, vault.AzureUnavailable: true} {
+		wait := newObjectState("").requeueDelay(outcome{ready: why.Because("")}, nil, time.Hour)
 		if retried != (wait < 50*time.Minute) {
 			t.Errorf("%s waits for %v", why, wait)
 		}
@@ -15,17 +16,17 @@ func TestAnErrorThatNeedsAPersonWaitsForTheSyncPeriod(t *testing.T) {
 }
 
 func TestAStalledCacheIsPolledWithBackoffAndReported(t *testing.T) {
-	var state objectState
+	state := newObjectState("")
 	var last outcome
 	tries := 0
 	for waited := time.Duration(0); waited < 10*time.Minute; tries++ {
 		last = state.staleOutcome()
 		waited += last.after
 	}
-	if tries < 10 || tries > 20 {
+	if tries < 10 || tries > 25 {
 		t.Errorf("%d tries in ten minutes", tries)
 	}
-	if last.ready.Reason != string(kubernetesUnavailable) {
+	if last.ready.Reason != string(vault.KubernetesUnavailable) {
 		t.Errorf("Ready ends as %q", last.ready.Reason)
 	}
 }

@@ -10,9 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 const (
@@ -28,65 +30,46 @@ type vaultSync struct {
 	state  *objectState
 	events events.EventRecorder
 	azure  azure
-	goal   goal
+	goal   vault.Goal
 
-	view     view
-	attempts map[action]error // Each action is tried once, which also ends the loop.
+	view     vault.View
+	attempts map[vault.Action]error // Each action is tried once, which also ends the loop.
 }
 
-// run reads Azure, writes until decide has no more to do, and returns Ready. It does
+// run reads Azure, writes until Decide has no more to do, and returns Ready. It does
 // not wait for slow operations: a later reconcile sees their result.
 func (s *vaultSync) run(ctx context.Context) (v1alpha1.Condition, error) {
-	s.attempts = map[action]error{}
+	s.attempts = map[vault.Action]error{}
 	err := s.observe(ctx)
 	for err == nil {
 		if err := s.record(ctx); err != nil {
 			return v1alpha1.Condition{}, err
 		}
-		if err := s.findExplicitFalse(ctx); err != nil {
-			return v1alpha1.Condition{}, err
+		next := vault.Decide(s.goal, s.view)
+		if next.Action == "" {
+			return s.withAzuresAnswer(next.Ready), nil
 		}
-		next := decide(s.goal, s.view)
-		if next.action == "" {
-			return s.withAzuresAnswer(next.ready), nil
-		}
-		if failure, tried := s.attempts[next.action]; tried {
+		if failure, tried := s.attempts[next.Action]; tried {
 			return v1alpha1.Condition{}, cmp.Or(failure, errStale)
 		}
 		err = s.apply(ctx, next)
-		s.attempts[next.action] = err
-		if next.action == actRecover && err == nil {
+		s.attempts[next.Action] = err
+		if next.Action == vault.Recover && err == nil {
 			// The reply may echo the request, whose settings a recovery ignores.
-			return reconciling.because("Azure is recovering vault %s.", s.goal.id.name), nil
+			return vault.Reconciling.Because("Azure is recovering vault %s.", s.goal.ID.Name), nil
 		}
 		if failure, ok := errors.AsType[*azureError](err); ok && failure.needsReread() {
-			s.view.nameTaken = s.view.nameTaken || next.action == actCreate && failure.class() == classRace
-			s.view.recoveryRefused = s.view.recoveryRefused || next.action == actRecover && failure.status != http.StatusConflict
+			s.view.NameTaken = s.view.NameTaken || next.Action == vault.Create && failure.class() == classRace
+			s.view.RecoveryRefused = s.view.RecoveryRefused || next.Action == vault.Recover && failure.status != http.StatusConflict
 			err = s.observe(ctx)
 		}
 	}
 	return v1alpha1.Condition{}, err
 }
 
-// findExplicitFalse completes the goal. It reads the API server at most once for each version of the object.
-func (s *vaultSync) findExplicitFalse(ctx context.Context) error {
-	if g := s.goal; s.view.live == nil || g.deleting || g.observeOnly || !needsExplicitFalse(g.properties, s.view.live.Properties) {
-		return nil
-	}
-	if version := s.object.kv.ResourceVersion; s.state.explicitFalseVersion != version {
-		explicitFalse, err := s.object.readExplicitFalse(ctx)
-		if err != nil {
-			return err
-		}
-		s.state.explicitFalse, s.state.explicitFalseVersion = explicitFalse, version
-	}
-	s.goal.explicitFalse = s.state.explicitFalse
-	return nil
-}
-
 // withAzuresAnswer adds Azure's error to a condition that results from a failed write.
 func (s *vaultSync) withAzuresAnswer(ready v1alpha1.Condition) v1alpha1.Condition {
-	failure := cmp.Or(s.attempts[actCreate], s.attempts[actRecover])
+	failure := cmp.Or(s.attempts[vault.Create], s.attempts[vault.Recover])
 	if failure != nil && ready.Severity == v1alpha1.SeverityWarning {
 		ready.Message += " " + failure.Error()
 	}
@@ -96,32 +79,32 @@ func (s *vaultSync) withAzuresAnswer(ready v1alpha1.Condition) v1alpha1.Conditio
 // nameIsTakenElsewhere reports whether the name is certainly someone else's. Azure's
 // other code for a conflict can mean that an earlier create of ours is still under way.
 func (s *vaultSync) nameIsTakenElsewhere() bool {
-	failure, ok := errors.AsType[*azureError](s.attempts[actCreate])
+	failure, ok := errors.AsType[*azureError](s.attempts[vault.Create])
 	return ok && failure.code == "VaultAlreadyExists"
 }
 
-// observe reads as much of Azure as decide needs. It keeps what the view says about earlier conflicts.
+// observe reads as much of Azure as Decide needs. It keeps what the view says about earlier conflicts.
 func (s *vaultSync) observe(ctx context.Context) (err error) {
-	s.view = view{nameTaken: s.view.nameTaken, recoveryRefused: s.view.recoveryRefused, policyTags: s.state.policyTags}
+	s.view = vault.View{NameTaken: s.view.NameTaken, RecoveryRefused: s.view.RecoveryRefused, PolicyTags: s.state.policyTags}
 	g, v, known := s.goal, &s.view, s.object.status.DeletedVault
-	v.live, v.noGroup, err = s.azure.live(ctx)
+	v.Live, v.NoGroup, err = s.azure.live(ctx)
 	if err != nil {
 		return err
 	}
-	s.state.nothingInAzure = v.live == nil && time.Now().After(s.state.mayAppearUntil)
-	if v.live != nil || v.noGroup || g.deleting || g.observeOnly {
+	s.state.nothingInAzure = v.Live == nil && time.Now().After(s.state.mayAppearUntil)
+	if v.Live != nil || v.NoGroup || g.Deleting || g.ObserveOnly {
 		return nil
 	}
 	// Azure refuses to create over a deleted vault, so a first attempt can skip this read.
-	if s.azure.budget.LowOnReads() && len(s.attempts) == 0 && !g.everOwned && g.mode() != v1alpha1.CreateModeRecover && known == nil {
+	if s.azure.budget.LowOnReads() && len(s.attempts) == 0 && !g.EverOwned && g.Properties.CreateMode != v1alpha1.CreateModeRecover && known == nil {
 		return nil
 	}
-	v.deleted, v.cannotReadDeleted, err = s.azure.deleted(ctx)
-	if err == nil && v.deleted == nil && !v.cannotReadDeleted && v.nameTaken {
-		v.deleted, err = s.azure.deletedAnywhere(ctx)
+	v.Deleted, v.CannotReadDeleted, err = s.azure.deleted(ctx)
+	if err == nil && v.Deleted == nil && !v.CannotReadDeleted && v.NameTaken {
+		v.Deleted, err = s.azure.deletedAnywhere(ctx)
 	}
-	if v.deleted != nil && known != nil && known.DeletionDate.Unix() == v.deleted.deletedAt.Unix() {
-		v.deleted.purging = time.Since(known.PurgeStartedAt.Time) < purgeTimeout
+	if v.Deleted != nil && known != nil && known.DeletionDate.Unix() == v.Deleted.DeletedAt.Unix() {
+		v.Deleted.Purging = time.Since(known.PurgeStartedAt.Time) < purgeTimeout
 	}
 	return err
 }
@@ -131,45 +114,40 @@ func (s *vaultSync) record(ctx context.Context) error {
 	g, v, status := s.goal, s.view, &s.object.status
 	before := status.DeletedVault
 	status.VaultURI, status.Origin, status.DeletedVault = "", "", nil
-	if d := v.deleted; d != nil {
-		status.DeletedVault = &v1alpha1.DeletedVault{ID: d.id.String(), DeletionDate: wholeSeconds(d.deletedAt), ScheduledPurgeDate: wholeSeconds(d.expiresAt)}
-		if d.purging {
+	if d := v.Deleted; d != nil {
+		status.DeletedVault = &v1alpha1.DeletedVault{ID: d.ID.String(), DeletionDate: wholeSeconds(d.DeletedAt), ScheduledPurgeDate: wholeSeconds(d.ExpiresAt)}
+		if d.Purging {
 			status.DeletedVault.PurgeStartedAt = before.PurgeStartedAt
 		}
 	}
-	if v.live == nil || g.ownership(v.live.Tags) != ours && !g.observeOnly {
+	if v.Live == nil {
 		return nil
 	}
-	status.VaultURI = valueOf(v.live.Properties.VaultURI)
-	if g.observeOnly {
+	if status.Origin = g.Origin(v.Live.Tags); status.Origin != "" || g.ObserveOnly {
+		status.VaultURI = ptr.Deref(v.Live.Properties.VaultURI, "")
+	}
+	if status.Origin == "" || g.EverOwned || g.ObserveOnly || g.Deleting {
 		return nil
 	}
-	status.Origin = v1alpha1.OriginAdopted
-	if g.created(v.live.Tags) {
-		status.Origin = v1alpha1.OriginCreated
-	}
-	if g.everOwned || g.deleting {
-		return nil
-	}
-	s.goal.everOwned = true
-	return s.object.recordOwnership(ctx, g.id)
+	s.goal.EverOwned = true
+	return s.object.recordOwnership(ctx, g.ID)
 }
 
 // wholeSeconds rounds a time as the API server will.
 func wholeSeconds(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
 // apply makes one write, and brings the view up to date.
-func (s *vaultSync) apply(ctx context.Context, next step) error {
-	if next.action == actPurge || next.action == actDelete || adopts(s.goal, s.view) {
+func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
+	if next.Action == vault.Purge || next.Action == vault.Delete || adopts(s.goal, s.view) {
 		if err := s.object.checkUnchanged(ctx); err != nil {
 			return err
 		}
 	}
 	live, err := s.azure.write(ctx, next)
-	countOperation(next.action, err)
+	countOperation(next.Action, err)
 	if failure, _ := errors.AsType[*azureError](err); !failure.definite() && !failure.needsReread() {
 		s.state.nothingInAzure = false
-		if failure.class() == classUnclear && (next.action == actCreate || next.action == actRecover) {
+		if failure.class() == classUnclear && (next.Action == vault.Create || next.Action == vault.Recover) {
 			s.state.mayAppearUntil = time.Now().Add(lateWriteWindow)
 		}
 	}
@@ -178,57 +156,56 @@ func (s *vaultSync) apply(ctx context.Context, next step) error {
 	}
 	s.announce(ctx, next)
 
-	switch next.action {
-	case actPurge:
-		s.view.deleted.purging = true
+	switch next.Action {
+	case vault.Purge:
+		s.view.Deleted.Purging = true
 		s.object.status.DeletedVault.PurgeStartedAt = wholeSeconds(time.Now())
-	case actRecover:
-		recovered := valueOf(s.view.deleted)
+	case vault.Recover:
 		s.object.status.DeletedVault = nil
 		// Only an object with this record may retag such a vault.
-		if owner := tag(recovered.tags, ownerTag); owner != "" && owner == s.goal.formerOwner {
-			return s.object.recordOwnership(ctx, s.goal.id)
+		if d := s.view.Deleted; d != nil && s.goal.HasFormerOwner(d.Tags) {
+			return s.object.recordOwnership(ctx, s.goal.ID)
 		}
-	case actDelete:
-		s.view = view{}
+	case vault.Delete:
+		s.view = vault.View{}
 	default:
-		s.state.policyTags = next.settings.extraTags(settingsOf(live))
-		s.view = view{live: live, updated: true, policyTags: s.state.policyTags}
+		s.state.policyTags = next.Settings.ExtraTags(live.Tags)
+		s.view = vault.View{Live: live, Updated: true, PolicyTags: s.state.policyTags}
 	}
 	return nil
 }
 
 // adopts reports whether a write would be to a vault that the object does not own yet, or to a
 // vault whose tags cannot be read.
-func adopts(g goal, v view) bool {
-	return v.cannotReadDeleted && g.everOwned ||
-		v.live != nil && g.ownership(v.live.Tags) != ours ||
-		v.deleted != nil && g.ownership(v.deleted.tags) != ours
+func adopts(g vault.Goal, v vault.View) bool {
+	return v.CannotReadDeleted && g.EverOwned ||
+		v.Live != nil && g.Origin(v.Live.Tags) == "" ||
+		v.Deleted != nil && g.Origin(v.Deleted.Tags) == ""
 }
 
-var eventReasons = map[action]string{
-	actCreate: "Created", actRecover: "Recovered", actUpdate: "Updated", actPurge: "Purged", actDelete: "Deleted",
+var eventReasons = map[vault.Action]string{
+	vault.Create: "Created", vault.Recover: "Recovered", vault.Update: "Updated", vault.Purge: "Purged", vault.Delete: "Deleted",
 }
 
 // announce logs a write and emits its event, which is a warning if data was or could have been lost.
-func (s *vaultSync) announce(ctx context.Context, done step) {
-	log.FromContext(ctx).Info("wrote to Azure", "operation", done.action, "vault", s.goal.id.String())
+func (s *vaultSync) announce(ctx context.Context, done vault.Step) {
+	log.FromContext(ctx).Info("wrote to Azure", "operation", done.Action, "vault", s.goal.ID.String())
 	if s.object.namespace.DeletionTimestamp != nil {
 		return // A terminating namespace accepts no events.
 	}
-	kind, note := corev1.EventTypeNormal, eventReasons[done.action]+" vault "+s.goal.id.String()
+	kind, note := corev1.EventTypeNormal, eventReasons[done.Action]+" vault "+s.goal.ID.String()
 	switch {
-	case done.action == actPurge:
+	case done.Action == vault.Purge:
 		kind = corev1.EventTypeWarning
-	case done.action == actRecover && s.goal.everOwned:
+	case done.Action == vault.Recover && s.goal.EverOwned:
 		kind, note = corev1.EventTypeWarning, note+", which someone had deleted. Its role assignments do not come back"
-	case done.action == actCreate && s.goal.everOwned:
+	case done.Action == vault.Create && s.goal.EverOwned:
 		kind, note = corev1.EventTypeWarning, note+" again. It is empty, because the old one was purged"
 	}
-	s.events.Eventf(s.object.kv, nil, kind, eventReasons[done.action], string(done.action), "%s", note)
-	if done.action == actCreate || done.action == actUpdate {
-		if warning := s.goal.firewallWarning(done.settings); warning != "" {
-			s.events.Eventf(s.object.kv, nil, corev1.EventTypeWarning, string(firewallOpen), string(done.action), "Vault %s: %s", s.goal.id.name, warning)
+	s.events.Eventf(s.object.kv, nil, kind, eventReasons[done.Action], string(done.Action), "%s", note)
+	if done.Action == vault.Create || done.Action == vault.Update {
+		if warning := s.goal.FirewallWarning(done.Settings); warning != "" {
+			s.events.Eventf(s.object.kv, nil, corev1.EventTypeWarning, string(vault.FirewallOpen), string(done.Action), "Vault %s: %s", s.goal.ID.Name, warning)
 		}
 	}
 }

@@ -1,22 +1,18 @@
-// Package throttle shares the reconciler's workers, the API server and Azure's rate
-// limits among namespaces. An object that must wait goes back into the work queue,
-// so that it does not occupy a worker.
+// Package throttle shares the API server and Azure's rate limits among namespaces.
+// An object that must wait goes back into the work queue, so that it does not occupy a worker.
 package throttle
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"golang.org/x/time/rate"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 const (
@@ -30,145 +26,133 @@ const (
 // ErrRateLimited is the error of a call that was not made.
 var ErrRateLimited = errors.New("the identity has used up its share of the rate limit")
 
-type tokenBucket struct {
-	perSecond rate.Limit
-	burst     int
+// An armLimit is ARM's limit on the reads, or the writes, of each principal in each subscription.
+type armLimit struct {
+	perSecond, burst float64
+
+	turns    *limit.Rate[string] // by principal; reserved in advance, one for each reconcile
+	calls    *limit.Rate[string] // by principal; mirrors ARM's bucket
+	reserved *limit.Semaphore    // by queue; turns that have not started
+	overflow *limit.Rate[string] // by queue; spaces out the objects that could not reserve a turn yet
 }
 
-// armLimits are ARM's limits for one principal in one subscription.
-type armLimits struct{ reads, writes tokenBucket }
-
-var (
-	// The bursts are ten short of ARM's, since calls do not arrive as evenly as they leave.
-	publicLimits = armLimits{tokenBucket{25, 240}, tokenBucket{10, 190}}
-	// China allows 12,000 reads and 1,200 writes an hour. A burst and an hour's refill stay just below that.
-	chinaLimits = armLimits{tokenBucket{3, 1100}, tokenBucket{0.3, 110}}
-)
-
-// A principal is what all the namespaces that use one identity share.
-type principal struct{ reads, writes limiter }
-
-type limiter struct {
-	turns *rate.Limiter // reserved in advance, one for each reconcile
-	calls *rate.Limiter // mirrors ARM's bucket
-}
-
-func newLimiter(b tokenBucket) limiter {
-	return limiter{rate.NewLimiter(b.perSecond, b.burst), rate.NewLimiter(b.perSecond, b.burst)}
-}
-
-// A queue is one namespace's reads, or its writes, as one principal.
-type queue struct {
-	overflow *rate.Limiter // spaces out the objects that could not reserve a turn yet
-
-	mu       sync.Mutex  // guards reserved
-	reserved []time.Time // turns that have not started
-}
-
-type queues struct{ reads, writes queue }
-
-// reserve returns a turn or, if the namespace has too many, a time to try again.
-func (q *queue) reserve(turns *rate.Limiter) Turn {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	now := time.Now()
-	q.reserved = slices.DeleteFunc(q.reserved, func(start time.Time) bool { return !start.After(now) })
-	if len(q.reserved) >= reservationsPerNamespace {
-		return Turn{queue: q, at: now.Add(time.Second/2 + q.overflow.Reserve().Delay())}
+func newARMLimit(perSecond, burst float64) *armLimit {
+	return &armLimit{
+		perSecond: perSecond,
+		burst:     burst,
+		turns:     limit.NewRate[string](perSecond, burst),
+		calls:     limit.NewRate[string](perSecond, burst),
+		reserved:  limit.NewSemaphore(reservationsPerNamespace),
+		overflow:  limit.NewRate[string](perSecond, 1),
 	}
-	start := now.Add(turns.ReserveN(now, 1).DelayFrom(now))
-	q.reserved = append(q.reserved, start)
-	return Turn{queue: q, at: start, reserved: true}
+}
+
+type cloudLimits struct{ reads, writes *armLimit }
+
+// Budgets holds the Budget of each principal and namespace.
+type Budgets struct {
+	public, china cloudLimits
+	onThrottled   func()
+}
+
+// NewBudgets returns budgets that call onThrottled whenever ARM answers 429.
+func NewBudgets(onThrottled func()) *Budgets {
+	return &Budgets{
+		// The bursts are ten short of ARM's, since calls do not arrive as evenly as they leave.
+		public: cloudLimits{newARMLimit(25, 240), newARMLimit(10, 190)},
+		// China allows 12,000 reads and 1,200 writes an hour. A burst and an hour's refill stay just below that.
+		china:       cloudLimits{newARMLimit(3, 1100), newARMLimit(0.3, 110)},
+		onThrottled: onThrottled,
+	}
+}
+
+// For returns a namespace's Budget as an identity. ARM's audience tells which cloud's limits apply.
+func (all *Budgets) For(namespace string, identity *brokerv1.Identity, armAudience string) Budget {
+	limits := all.public
+	if strings.Contains(armAudience, ".chinacloudapi.cn") {
+		limits = all.china
+	}
+	principal := strings.ToLower(identity.GetSubscriptionId() + "/" + identity.GetClientId())
+	return Budget{limits, principal, principal + "/" + namespace, all.onThrottled}
 }
 
 // A Budget keeps a namespace's calls as one principal within ARM's limits.
 type Budget struct {
-	*principal
-	queues      *queues
-	onThrottled func()
+	cloudLimits
+	principal, queue string // the keys of the limits
+	onThrottled      func()
 }
 
-func (b Budget) choose(write bool) (limiter, *queue) {
+func (b Budget) choose(write bool) *armLimit {
 	if write {
-		return b.writes, &b.queues.writes
+		return b.writes
 	}
-	return b.reads, &b.queues.reads
+	return b.reads
 }
 
 // Do makes a Budget a policy of the Azure SDK. Its wait is short, because no turn
 // starts while other calls are waiting.
 func (b Budget) Do(request *policy.Request) (*http.Response, error) {
-	limit, _ := b.choose(request.Raw().Method != http.MethodGet)
-	ctx, cancel := context.WithTimeout(request.Raw().Context(), longestCallWait)
-	defer cancel()
-	if err := limit.calls.Wait(ctx); err != nil {
+	calls, ctx := b.choose(request.Raw().Method != http.MethodGet).calls, request.Raw().Context()
+	wait, ok := calls.Reserve(b.principal, longestCallWait)
+	if !ok {
 		return nil, ErrRateLimited
+	}
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 	reply, err := request.Next()
 	if err == nil && reply.StatusCode == http.StatusTooManyRequests {
 		b.onThrottled()
 		// Someone else, or this process before a restart, has emptied ARM's bucket.
-		limit.calls.AllowN(time.Now(), max(0, int(limit.calls.Tokens())))
+		calls.Spend(b.principal, int(calls.Tokens(b.principal)))
 	}
 	return reply, err
 }
 
 // LowOnReads reports whether reads are running out, so that optional ones should be skipped.
-func (b Budget) LowOnReads() bool {
-	return b.reads.calls.Tokens() < float64(b.reads.calls.Burst())/2
-}
+func (b Budget) LowOnReads() bool { return b.reads.calls.Tokens(b.principal) < b.reads.burst/2 }
 
 // exhausted reports whether more than a second's worth of calls are waiting.
-func (l limiter) exhausted() bool { return l.calls.Tokens() < -float64(l.calls.Limit()) }
+func (b Budget) exhausted(l *armLimit) bool { return l.calls.Tokens(b.principal) < -l.perSecond }
 
 // A Turn is an object's reservation in a Budget. The zero value has none.
 type Turn struct {
-	queue    *queue
+	limit    *armLimit
+	queue    string
 	at       time.Time
 	reserved bool // if false, at is when to try again
+}
+
+// reserve returns a turn or, if the namespace has too many, a time to try again.
+func (b Budget) reserve(l *armLimit) Turn {
+	release, ok := l.reserved.TryAcquire(b.queue)
+	if !ok {
+		return Turn{l, b.queue, time.Now().Add(time.Second/2 + reserve(l.overflow, b.queue)), false}
+	}
+	wait := reserve(l.turns, b.principal)
+	if wait > 0 {
+		time.AfterFunc(wait, release)
+	} else {
+		release()
+	}
+	return Turn{l, b.queue, time.Now().Add(wait), true}
 }
 
 // Delay reserves a turn unless one is reserved already, and returns how long until the turn starts.
 // Zero means that the turn has started, and is used up.
 func (t *Turn) Delay(b Budget, write bool) time.Duration {
-	limit, q := b.choose(write)
-	if t.queue != q || !t.reserved && time.Until(t.at) <= 0 {
-		*t = q.reserve(limit.turns)
+	if l := b.choose(write); t.limit != l || t.queue != b.queue || !t.reserved && time.Until(t.at) <= 0 {
+		*t = b.reserve(l)
 	}
 	if wait := time.Until(t.at); wait > 0 {
 		return wait
 	}
-	if !t.reserved || b.reads.exhausted() || b.writes.exhausted() {
+	if !t.reserved || b.exhausted(b.reads) || b.exhausted(b.writes) {
 		return time.Second/2 + rand.N(time.Second)
 	}
 	*t = Turn{}
 	return 0
-}
-
-// Budgets holds the Budget of each principal and namespace that was used lately.
-type Budgets struct {
-	principals  *recent[*principal]
-	queues      *recent[*queues]
-	onThrottled func()
-}
-
-// NewBudgets returns budgets that call onThrottled whenever ARM answers 429.
-func NewBudgets(onThrottled func()) *Budgets {
-	return &Budgets{newRecent[*principal](), newRecent[*queues](), onThrottled}
-}
-
-// For returns a namespace's Budget as an identity. ARM's audience tells which cloud's limits apply.
-func (all *Budgets) For(namespace string, identity *brokerv1.Identity, armAudience string) Budget {
-	limits := publicLimits
-	if strings.Contains(armAudience, ".chinacloudapi.cn") {
-		limits = chinaLimits
-	}
-	key := strings.ToLower(identity.GetSubscriptionId() + "/" + identity.GetClientId())
-	return Budget{
-		principal: all.principals.get(key, func() *principal { return &principal{newLimiter(limits.reads), newLimiter(limits.writes)} }),
-		queues: all.queues.get(key+"/"+namespace, func() *queues {
-			return &queues{queue{overflow: rate.NewLimiter(limits.reads.perSecond, 1)}, queue{overflow: rate.NewLimiter(limits.writes.perSecond, 1)}}
-		}),
-		onThrottled: all.onThrottled,
-	}
 }

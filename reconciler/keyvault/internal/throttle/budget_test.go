@@ -34,7 +34,7 @@ func startBacklog(b Budget, write bool, objects int) *sync.WaitGroup {
 func TestABacklogRunsAtTheLimitAndBarelyDelaysOthers(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		all, start := NewBudgets(nil), time.Now()
-		backlog := startBacklog(all.For("a", busy, publicARM), true, publicLimits.writes.burst+1000)
+		backlog := startBacklog(all.For("a", busy, publicARM), true, int(all.public.writes.burst)+1000)
 		time.Sleep(time.Second)
 		if wait := awaitTurn(all.For("a", busy, publicARM), false); wait != 0 {
 			t.Errorf("a read waits %v behind writes", wait)
@@ -69,9 +69,7 @@ func TestChinaStaysWithinItsHourlyLimits(t *testing.T) {
 func TestNoTurnStartsWhileCallsAreWaiting(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		b := NewBudgets(nil).For("a", busy, publicARM)
-		for range 2 * publicLimits.reads.burst {
-			b.reads.calls.Reserve()
-		}
+		b.reads.calls.Spend(b.principal, 2*int(b.reads.burst))
 		var next Turn
 		if next.Delay(b, true) == 0 || !b.LowOnReads() {
 			t.Error("a worker would have to wait for a read")

@@ -1,15 +1,17 @@
 package throttle
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 // Each namespace's share is enough to create vaults as fast as ARM allows.
@@ -25,34 +27,30 @@ const (
 )
 
 // Namespaces gives each namespace a share of the reconciler's work and events.
-type Namespaces struct{ shares *recent[*share] }
-
-type share struct {
-	work, events *rate.Limiter
-	reads        *semaphore.Weighted
+type Namespaces struct {
+	work, events *limit.Rate[string]
+	reads        *limit.Semaphore
 }
 
 // NewNamespaces returns shares that are all unused.
-func NewNamespaces() *Namespaces { return &Namespaces{newRecent[*share]()} }
-
-func (n *Namespaces) share(namespace string) *share {
-	return n.shares.get(namespace, func() *share {
-		return &share{
-			work:   rate.NewLimiter(unitsPerSecond, unitBurst),
-			events: rate.NewLimiter(eventsPerSecond, eventBurst),
-			reads:  semaphore.NewWeighted(concurrentReads),
-		}
-	})
+func NewNamespaces() *Namespaces {
+	return &Namespaces{
+		work:   limit.NewRate[string](unitsPerSecond, unitBurst),
+		events: limit.NewRate[string](eventsPerSecond, eventBurst),
+		reads:  limit.NewSemaphore(concurrentReads),
+	}
 }
 
 // ReserveReconcile returns when a reconcile that reads an object of this size may start.
 func (n *Namespaces) ReserveReconcile(namespace string, bytes int) time.Time {
-	return n.share(namespace).reserveWork(bytes)
+	n.work.Spend(namespace, bytes/bytesPerUnit)
+	return time.Now().Add(reserve(n.work, namespace))
 }
 
-func (s *share) reserveWork(bytes int) time.Time {
-	now := time.Now()
-	return now.Add(s.work.ReserveN(now, min(1+bytes/bytesPerUnit, unitBurst)).DelayFrom(now))
+// reserve takes a token in advance, however long the wait for it is.
+func reserve(rate *limit.Rate[string], key string) time.Duration {
+	wait, _ := rate.Reserve(key, math.MaxInt64)
+	return wait
 }
 
 // Reader returns a reader whose Get counts towards the namespace's work, and so delays its later reconciles.
@@ -64,20 +62,17 @@ type reader struct {
 }
 
 func (r reader) Get(ctx context.Context, key kube.ObjectKey, object kube.Object, options ...kube.GetOption) error {
-	namespace := key.Namespace
-	if namespace == "" { // The object is a Namespace.
-		namespace = key.Name
-	}
-	s := r.namespaces.share(namespace)
-	if err := s.reads.Acquire(ctx, 1); err != nil {
+	namespace := cmp.Or(key.Namespace, key.Name) // It may be a Namespace.
+	release, err := r.namespaces.reads.Acquire(ctx, namespace)
+	if err != nil {
 		return err
 	}
-	defer s.reads.Release(1)
+	defer release()
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	err := r.Reader.Get(ctx, key, object, options...)
+	err = r.Reader.Get(ctx, key, object, options...)
 	encoded, _ := json.Marshal(object) // It was decoded from the API, so it can be encoded.
-	s.reserveWork(len(encoded))
+	r.namespaces.work.Spend(namespace, 1+len(encoded)/bytesPerUnit)
 	return err
 }
 
@@ -92,7 +87,7 @@ type recorder struct {
 }
 
 func (r recorder) Eventf(regarding, related runtime.Object, kind, reason, action, note string, args ...any) {
-	if r.namespaces.share(regarding.(kube.Object).GetNamespace()).events.Allow() {
+	if r.namespaces.events.Allow(regarding.(kube.Object).GetNamespace()) {
 		r.EventRecorder.Eventf(regarding, related, kind, reason, action, note, args...)
 	}
 }

@@ -1,4 +1,4 @@
-package keyvault
+package vault
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 )
 
 // differences names the fields in which live differs from s.
-func (s settings) differences(live settings, policyTags []string) (fields []string) {
+func (s Settings) differences(live Settings, policyTags []string) (fields []string) {
 	have := live.normalized()
 	for field, want := range s.normalized() {
 		if !strings.EqualFold(want, have[field]) {
@@ -20,21 +20,21 @@ func (s settings) differences(live settings, policyTags []string) (fields []stri
 		}
 	}
 	slices.Sort(fields)
-	for name, value := range s.tags {
-		if !hasTag(live.tags, name) || tag(live.tags, name) != valueOf(value) {
+	for name, value := range s.Tags {
+		if !hasTag(live.Tags, name) || tag(live.Tags, name) != valueOf(value) {
 			return append(fields, "spec.tags")
 		}
 	}
-	if slices.ContainsFunc(s.extraTags(live), func(name string) bool { return reservedTag(name) || !slices.Contains(policyTags, name) }) {
+	if slices.ContainsFunc(s.ExtraTags(live.Tags), func(name string) bool { return reservedTag(name) || !slices.Contains(policyTags, name) }) {
 		return append(fields, "spec.tags")
 	}
 	return fields
 }
 
-// extraTags names the tags that live has and s does not.
-func (s settings) extraTags(live settings) (names []string) {
-	for name := range live.tags {
-		if !hasTag(s.tags, name) {
+// ExtraTags names those of tags that s does not have.
+func (s Settings) ExtraTags(tags map[string]*string) (names []string) {
+	for name := range tags {
+		if !hasTag(s.Tags, name) {
 			names = append(names, name)
 		}
 	}
@@ -47,8 +47,8 @@ func hasTag(tags map[string]*string, name string) bool {
 
 // normalized returns each property that can change, in a form that can be compared. Azure fills in
 // defaults, reorders lists and changes case, and none of that is drift.
-func (s settings) normalized() map[string]string {
-	p := s.properties
+func (s Settings) normalized() map[string]string {
+	p := s.Properties
 	return map[string]string{
 		"tenantId":                     valueOf(p.TenantID),
 		"sku":                          string(valueOf(valueOf(p.SKU).Name)),

@@ -1,4 +1,4 @@
-package keyvault
+package vault
 
 import (
 	"cmp"
@@ -16,16 +16,16 @@ var deletionDate = time.Date(2026, 3, 1, 12, 0, 0, 500, time.UTC)
 
 // An input is the arguments of decide. It starts with nothing in Azure.
 type input struct {
-	goal
-	view
+	Goal
+	View
 }
 
 type change func(*input)
 
 func inputWith(changes ...change) input {
-	s := input{goal: goal{
-		id: vaultID{"sub", "rg", "vault"}, location: "westus", tenantID: "tenant", owner: "c/ns/kv", allowPurge: true,
-		properties: v1alpha1.KeyVaultProperties{SKU: v1alpha1.KeyVaultSKU{Name: "standard"}},
+	s := input{Goal: Goal{
+		ID: ID{"sub", "rg", "vault"}, Location: "westus", TenantID: "tenant", Owner: "c/ns/kv", AllowPurge: true,
+		Properties: v1alpha1.KeyVaultProperties{SKU: v1alpha1.KeyVaultSKU{Name: "standard"}},
 	}}
 	for _, change := range changes {
 		change(&s)
@@ -33,7 +33,7 @@ func inputWith(changes ...change) input {
 	return s
 }
 
-func mode(m v1alpha1.CreateMode) change { return func(s *input) { s.properties.CreateMode = m } }
+func mode(m v1alpha1.CreateMode) change { return func(s *input) { s.Properties.CreateMode = m } }
 
 var (
 	recovers = mode("createOrRecover")
@@ -42,22 +42,22 @@ var (
 
 // live and deleted put a vault there that the goal so far would have made.
 func live(s *input) {
-	made := s.settings(nil)
-	s.live = &armkeyvault.Vault{Location: new("West US"), Tags: made.tags, Properties: &made.properties}
+	made := s.settingsFor(nil)
+	s.Live = &armkeyvault.Vault{Location: new("West US"), Tags: made.Tags, Properties: &made.Properties}
 }
 
 func deleted(s *input) {
-	s.deleted = &deletedVault{
-		id: vaultID{"SUB", "RG", "Vault"}, location: "westus", tags: s.settings(nil).tags,
-		deletedAt: deletionDate, expiresAt: deletionDate.AddDate(0, 0, 90),
+	s.Deleted = &Deleted{
+		ID: ID{"SUB", "RG", "Vault"}, Location: "westus", Tags: s.settingsFor(nil).Tags,
+		DeletedAt: deletionDate, ExpiresAt: deletionDate.AddDate(0, 0, 90),
 	}
 }
 
 func taggedFor(owner string) change {
 	return func(s *input) {
-		tags := valueOf(s.deleted).tags
-		if s.live != nil {
-			tags = s.live.Tags
+		tags := valueOf(s.Deleted).Tags
+		if s.Live != nil {
+			tags = s.Live.Tags
 		}
 		delete(tags, ownerTag)
 		delete(tags, creatorTag)
@@ -69,33 +69,33 @@ func taggedFor(owner string) change {
 
 // unproven takes the proof of creation off the vault.
 func unproven(s *input) {
-	delete(valueOf(s.live).Tags, creatorTag)
-	delete(valueOf(s.deleted).tags, creatorTag)
+	delete(valueOf(s.Live).Tags, creatorTag)
+	delete(valueOf(s.Deleted).Tags, creatorTag)
 }
 
-func confirming(date string) change { return func(s *input) { s.confirmPurge = date } }
+func confirming(date string) change { return func(s *input) { s.ConfirmPurge = date } }
 
-func everOwned(s *input)  { s.everOwned = true }
-func unreadable(s *input) { s.cannotReadDeleted = true }
-func conflicted(s *input) { s.nameTaken = true }
-func global(s *input)     { s.sharedCredential = true }
-func allowAdopt(s *input) { s.allowAdopt = true }
-func adopt(s *input)      { s.adopt = true }
-func manage(s *input)     { s.deleteAdopted = true }
-func takeOver(s *input)   { s.takeOver = true }
-func deleting(s *input)   { s.deleting = true }
-func drifted(s *input)    { s.properties.SKU.Name = "premium" }
-func shorter(s *input)    { s.properties.SoftDeleteRetentionInDays = new(int32(7)) }
-func longer(s *input)     { s.properties.SoftDeleteRetentionInDays = new(int32(90)) }
-func otherGroup(s *input) { s.deleted.id.group = "rg-a" }
+func everOwned(s *input)  { s.EverOwned = true }
+func unreadable(s *input) { s.CannotReadDeleted = true }
+func conflicted(s *input) { s.NameTaken = true }
+func global(s *input)     { s.SharedCredential = true }
+func allowAdopt(s *input) { s.AllowAdopt = true }
+func adopt(s *input)      { s.Adopt = true }
+func manage(s *input)     { s.DeleteAdopted = true }
+func takeOver(s *input)   { s.TakeOver = true }
+func deleting(s *input)   { s.Deleting = true }
+func drifted(s *input)    { s.Properties.SKU.Name = "premium" }
+func shorter(s *input)    { s.Properties.SoftDeleteRetentionInDays = new(int32(7)) }
+func longer(s *input)     { s.Properties.SoftDeleteRetentionInDays = new(int32(90)) }
+func otherGroup(s *input) { s.Deleted.ID.Group = "rg-a" }
 
 // expect checks a step against "action", "Reason" or "Reason: part of the message".
 func expect(t *testing.T, s input, want string) {
 	t.Helper()
-	next := decide(s.goal, s.view)
+	next := Decide(s.Goal, s.View)
 	name, text, _ := strings.Cut(want, ": ")
-	if got := cmp.Or(string(next.action), next.ready.Reason); got != name || !strings.Contains(next.ready.Message, text) {
-		t.Errorf("got %s: %s\nwant %s", got, next.ready.Message, want)
+	if got := cmp.Or(string(next.Action), next.Ready.Reason); got != name || !strings.Contains(next.Ready.Message, text) {
+		t.Errorf("got %s: %s\nwant %s", got, next.Ready.Message, want)
 	}
 }
 
@@ -130,26 +130,26 @@ func TestEachModeHasItsStep(t *testing.T) {
 
 func TestAPurgeNeedsEveryGuard(t *testing.T) {
 	cases{
-		"no label":              {inputWith(purges, deleted, func(s *input) { s.allowPurge = false }), "PurgeRefused: Guard 1"},
+		"no label":              {inputWith(purges, deleted, func(s *input) { s.AllowPurge = false }), "PurgeRefused: Guard 1"},
 		"another group":         {inputWith(purges, deleted, otherGroup), `PurgeRefused: Guard 2: it was in resource group "rg-a" (westus), not in resource group "rg"`},
-		"another subscription":  {inputWith(purges, deleted, func(s *input) { s.deleted.id.subscription = "x" }), "PurgeRefused: Guard 2"},
-		"another location":      {inputWith(purges, deleted, func(s *input) { s.deleted.location = "eastus" }), "PurgeRefused: Guard 2"},
-		"a record with no ID":   {inputWith(purges, deleted, func(s *input) { s.deleted.id = vaultID{} }), "PurgeRefused: Guard 2"},
+		"another subscription":  {inputWith(purges, deleted, func(s *input) { s.Deleted.ID.Subscription = "x" }), "PurgeRefused: Guard 2"},
+		"another location":      {inputWith(purges, deleted, func(s *input) { s.Deleted.Location = "eastus" }), "PurgeRefused: Guard 2"},
+		"a record with no ID":   {inputWith(purges, deleted, func(s *input) { s.Deleted.ID = ID{} }), "PurgeRefused: Guard 2"},
 		"not read":              {inputWith(purges, unreadable, conflicted), "PurgeRefused: Guard 2"},
 		"another's":             {inputWith(purges, deleted, taggedFor("x"), confirming("2026-03-01T12:00:00Z")), "PurgeRefused: Guard 3"},
 		"taken over":            {inputWith(purges, deleted, taggedFor("x"), allowAdopt, takeOver), "purge"},
 		"untagged, global":      {inputWith(purges, deleted, taggedFor(""), global), "PurgeRefused: Guard 3"},
-		"an unnamed cluster's":  {inputWith(purges, deleted, taggedFor("x"), func(s *input) { s.formerOwner = "x" }), "PurgeRefused: confirm-purge"},
+		"an unnamed cluster's":  {inputWith(purges, deleted, taggedFor("x"), func(s *input) { s.FormerOwner = "x" }), "PurgeRefused: confirm-purge"},
 		"no proof":              {inputWith(purges, deleted, unproven), "PurgeRefused: confirm-purge"},
 		"untagged, adopted":     {inputWith(purges, deleted, taggedFor(""), adopt), "PurgeRefused: confirm-purge"},
 		"not disposable":        {inputWith(deleted, purges), "PurgeRefused: confirm-purge=2026-03-01T12:00:00Z"},
 		"confirmed":             {inputWith(deleted, purges, confirming("2026-03-01T12:00:00Z\n")), "purge"},
 		"confirmed for another": {inputWith(deleted, purges, confirming("2026-03-01T12:00:01Z")), "PurgeRefused: Guard 3"},
-		"confirmed with true":   {inputWith(deleted, purges, confirming("true"), func(s *input) { s.deleted.deletedAt = time.Time{} }), "PurgeRefused: Guard 3"},
-		"protected":             {inputWith(purges, deleted, func(s *input) { s.deleted.protected = true }), "PurgeRefused: scheduledPurgeDate, 2026-05-30T12:00:00Z"},
+		"confirmed with true":   {inputWith(deleted, purges, confirming("true"), func(s *input) { s.Deleted.DeletedAt = time.Time{} }), "PurgeRefused: Guard 3"},
+		"protected":             {inputWith(purges, deleted, func(s *input) { s.Deleted.Protected = true }), "PurgeRefused: scheduledPurgeDate, 2026-05-30T12:00:00Z"},
 		"owned":                 {inputWith(purges, deleted, everOwned), "recover"},
-		"under way":             {inputWith(purges, deleted, func(s *input) { s.deleted.purging = true }), "Purging"},
-		"skipped":               {inputWith(purges, deleted, func(s *input) { s.observeOnly = true }), "AzureResourceNotFound"},
+		"under way":             {inputWith(purges, deleted, func(s *input) { s.Deleted.Purging = true }), "Purging"},
+		"skipped":               {inputWith(purges, deleted, func(s *input) { s.ObserveOnly = true }), "AzureResourceNotFound"},
 		"being deleted":         {inputWith(purges, deleted, deleting), "Succeeded"},
 	}.run(t)
 }
@@ -174,13 +174,13 @@ func TestOnlyOursAndAdoptableVaultsAreTouched(t *testing.T) {
 		"deleting ours":               {inputWith(purges, live, deleting), "delete"},
 		"deleting another's":          {inputWith(live, taggedFor("c/x/y"), deleting, everOwned), "Succeeded"},
 		"deleting an untagged one":    {inputWith(live, taggedFor(""), deleting), "Succeeded"},
-		"a disposable tag that stays": {inputWith(purges, live, recovers, deleting, func(s *input) { s.updated = true }), "SettingsRejected: not deleted"},
+		"a disposable tag that stays": {inputWith(purges, live, recovers, deleting, func(s *input) { s.Updated = true }), "SettingsRejected: not deleted"},
 		"a stale disposable tag":      {inputWith(purges, live, recovers, deleting), "update"},
 	}.run(t)
 }
 
 func TestAnIdentityThatCannotReadDeletedVaultsRecoversOnlyWhatItOwned(t *testing.T) {
-	refused := func(s *input) { s.recoveryRefused = true }
+	refused := func(s *input) { s.RecoveryRefused = true }
 	cases{
 		"the name is free":       {inputWith(recovers, unreadable), "create"},
 		"never owned":            {inputWith(recovers, unreadable, conflicted), "DeletedVaultsUnreadable"},
@@ -196,7 +196,7 @@ func TestAnIdentityThatCannotReadDeletedVaultsRecoversOnlyWhatItOwned(t *testing
 }
 
 func TestWhatAzureCannotChangeIsReportedByField(t *testing.T) {
-	protection := func(on bool) change { return func(s *input) { s.properties.EnablePurgeProtection = &on } }
+	protection := func(on bool) change { return func(s *input) { s.Properties.EnablePurgeProtection = &on } }
 	cases{
 		"retention":             {inputWith(longer, live, shorter), "ImmutableField: softDeleteRetentionInDays is 7"},
 		"the rest comes first":  {inputWith(longer, live, shorter, drifted), "update"},
@@ -204,8 +204,8 @@ func TestWhatAzureCannotChangeIsReportedByField(t *testing.T) {
 		"retention, set once":   {inputWith(live, shorter), "update"},
 		"protection off":        {inputWith(protection(true), live, protection(false)), "ImmutableField: enablePurgeProtection"},
 		"protection on":         {inputWith(live, protection(true)), "update"},
-		"location":              {inputWith(live, func(s *input) { s.goal.location = "eastus" }), "ImmutableField: spec.location"},
-		"an update undone":      {inputWith(live, drifted, func(s *input) { s.updated = true }), "SettingsRejected: spec.properties.sku"},
+		"location":              {inputWith(live, func(s *input) { s.Goal.Location = "eastus" }), "ImmutableField: spec.location"},
+		"an update undone":      {inputWith(live, drifted, func(s *input) { s.Updated = true }), "SettingsRejected: spec.properties.sku"},
 	}.run(t)
 }
 
@@ -227,8 +227,8 @@ func TestAzuresOwnSpellingIsNotDrift(t *testing.T) {
 		{`"tags":{`, `"tags":{"by-policy":"x",`, "Succeeded"},
 	} {
 		s := inputWith()
-		s.policyTags = []string{"by-policy"}
-		if err := cmp.Or(json.Unmarshal([]byte(spec), &s.properties), json.Unmarshal([]byte(strings.Replace(shown, c.old, c.new, 1)), &s.live)); err != nil {
+		s.PolicyTags = []string{"by-policy"}
+		if err := cmp.Or(json.Unmarshal([]byte(spec), &s.Properties), json.Unmarshal([]byte(strings.Replace(shown, c.old, c.new, 1)), &s.Live)); err != nil {
 			t.Fatal(err)
 		}
 		expect(t, s, c.want)
@@ -237,41 +237,41 @@ func TestAzuresOwnSpellingIsNotDrift(t *testing.T) {
 
 func TestAnOmissionNeverOpensALiveVault(t *testing.T) {
 	s := inputWith(live, drifted)
-	closed := s.live.Properties
+	closed := s.Live.Properties
 	closed.NetworkACLs, closed.PublicNetworkAccess = firewall(&v1alpha1.KeyVaultNetworkACLs{DefaultAction: "Deny"}, nil), new("Disabled")
 	closed.EnablePurgeProtection, closed.TenantID = new(true), new("its own")
-	if got := decide(s.goal, s.view).settings.differences(settingsOf(s.live), nil); len(got) != 1 || got[0] != "spec.properties.sku" {
+	if got := Decide(s.Goal, s.View).Settings.differences(settingsOf(s.Live), nil); len(got) != 1 || got[0] != "spec.properties.sku" {
 		t.Errorf("the update changes %v", got)
 	}
 }
 
 func TestLongOwnersFitATagAndStayApart(t *testing.T) {
 	long := strings.Repeat("n", 252)
-	if a, b := ownerOf("c", "ns", long+"a"), ownerOf("c", "ns", long+"b"); a == b || len(a) > 256 {
+	if a, b := Owner("c", "ns", long+"a"), Owner("c", "ns", long+"b"); a == b || len(a) > 256 {
 		t.Errorf("got %q and %q", a, b)
 	}
 }
 
 func TestTheSpecCannotSetTheReconcilersTags(t *testing.T) {
 	s := inputWith()
-	s.tags = map[string]string{ownerTag: "c/x/y", " " + creatorTag: "c/x/y", strings.ToUpper(disposableTag): "true"}
-	if tags := decide(s.goal, s.view).settings.tags; len(tags) != 2 || tag(tags, ownerTag) != s.owner {
+	s.Tags = map[string]string{ownerTag: "c/x/y", " " + creatorTag: "c/x/y", strings.ToUpper(disposableTag): "true"}
+	if tags := Decide(s.Goal, s.View).Settings.Tags; len(tags) != 2 || tag(tags, ownerTag) != s.Owner {
 		t.Errorf("the vault gets %d tags, and the owner %q", len(tags), tag(tags, ownerTag))
 	}
 }
 
 func TestAVaultThatStaysDisposableIsNotReady(t *testing.T) {
 	s := inputWith(purges, live, recovers)
-	s.updated, s.policyTags = true, []string{disposableTag}
+	s.Updated, s.PolicyTags = true, []string{disposableTag}
 	expect(t, s, "SettingsRejected: spec.tags")
 }
 
 func TestARecoveryClaimsNothing(t *testing.T) {
 	untagged, unread := inputWith(recovers, deleted, taggedFor("")), inputWith(recovers, unreadable, conflicted, everOwned)
-	if next := decide(untagged.goal, untagged.view); next.action != actRecover || len(next.settings.tags) > 0 {
+	if next := Decide(untagged.Goal, untagged.View); next.Action != Recover || len(next.Settings.Tags) > 0 {
 		t.Errorf("for an untagged vault the step is %+v", next)
 	}
-	if next := decide(unread.goal, unread.view); next.action != actRecover || hasTag(next.settings.tags, creatorTag) {
+	if next := Decide(unread.Goal, unread.View); next.Action != Recover || hasTag(next.Settings.Tags, creatorTag) {
 		t.Errorf("for a vault that cannot be read the step is %+v", next)
 	}
 }

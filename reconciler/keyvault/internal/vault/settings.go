@@ -1,4 +1,4 @@
-package keyvault
+package vault
 
 import (
 	"cmp"
@@ -10,31 +10,31 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 )
 
-// settings are what a PUT writes. It replaces all of them at once.
-type settings struct {
-	location   string
-	tags       map[string]*string
-	properties armkeyvault.VaultProperties
+// Settings are what a PUT writes. It replaces all of them at once.
+type Settings struct {
+	Location   string
+	Tags       map[string]*string
+	Properties armkeyvault.VaultProperties
 }
 
-func settingsOf(live *armkeyvault.Vault) settings {
-	s := settings{valueOf(live.Location), live.Tags, *live.Properties}
-	if s.properties.AccessPolicies == nil {
-		s.properties.AccessPolicies = []*armkeyvault.AccessPolicyEntry{} // A PUT needs the list.
+func settingsOf(live *armkeyvault.Vault) Settings {
+	s := Settings{valueOf(live.Location), live.Tags, *live.Properties}
+	if s.Properties.AccessPolicies == nil {
+		s.Properties.AccessPolicies = []*armkeyvault.AccessPolicyEntry{} // A PUT needs the list.
 	}
 	return s
 }
 
-func (s settings) withTags(tags map[string]*string) settings {
-	s.tags = tags
+func (s Settings) withTags(tags map[string]*string) Settings {
+	s.Tags = tags
 	return s
 }
 
-// settings returns the settings that the vault should have. A live vault keeps whatever Azure
+// settingsFor returns the settings that the vault should have. A live vault keeps whatever Azure
 // cannot change and whatever the spec omits, so an omission never opens or locks the vault.
-func (g goal) settings(live *armkeyvault.Vault) settings {
-	spec, off := g.properties, g.explicitFalse
-	tags, kept := map[string]*string{creatorTag: &g.owner}, armkeyvault.VaultProperties{TenantID: &g.tenantID}
+func (g Goal) settingsFor(live *armkeyvault.Vault) Settings {
+	spec := g.Properties
+	tags, kept := map[string]*string{creatorTag: &g.Owner}, armkeyvault.VaultProperties{TenantID: &g.TenantID}
 	if live != nil {
 		tags, kept = live.Tags, *live.Properties
 	} else if spec.NetworkACLs != nil {
@@ -44,10 +44,10 @@ func (g goal) settings(live *armkeyvault.Vault) settings {
 	p := armkeyvault.VaultProperties{
 		TenantID:                     cmp.Or(optional(spec.TenantID), kept.TenantID),
 		SKU:                          &armkeyvault.SKU{Family: new(armkeyvault.SKUFamilyA), Name: new(armkeyvault.SKUName(spec.SKU.Name))},
-		EnableRbacAuthorization:      switchValue(spec.EnableRBACAuthorization, off.rbac, kept.EnableRbacAuthorization),
-		EnabledForDeployment:         switchValue(spec.EnabledForDeployment, off.deployment, kept.EnabledForDeployment),
-		EnabledForDiskEncryption:     switchValue(spec.EnabledForDiskEncryption, off.diskEncryption, kept.EnabledForDiskEncryption),
-		EnabledForTemplateDeployment: switchValue(spec.EnabledForTemplateDeployment, off.templateDeployment, kept.EnabledForTemplateDeployment),
+		EnableRbacAuthorization:      cmp.Or(spec.EnableRBACAuthorization, kept.EnableRbacAuthorization, new(false)), // Azure's default is true, and ASO's false.
+		EnabledForDeployment:         cmp.Or(spec.EnabledForDeployment, kept.EnabledForDeployment, new(false)),
+		EnabledForDiskEncryption:     cmp.Or(spec.EnabledForDiskEncryption, kept.EnabledForDiskEncryption, new(false)),
+		EnabledForTemplateDeployment: cmp.Or(spec.EnabledForTemplateDeployment, kept.EnabledForTemplateDeployment, new(false)),
 		EnableSoftDelete:             new(true),
 		EnablePurgeProtection:        optional(valueOf(spec.EnablePurgeProtection) || valueOf(kept.EnablePurgeProtection)), // Azure refuses false.
 		SoftDeleteRetentionInDays:    cmp.Or(kept.SoftDeleteRetentionInDays, spec.SoftDeleteRetentionInDays),
@@ -57,7 +57,7 @@ func (g goal) settings(live *armkeyvault.Vault) settings {
 	p.AccessPolicies = listOrLive(spec.AccessPolicies, kept.AccessPolicies, func(policy v1alpha1.KeyVaultAccessPolicy) *armkeyvault.AccessPolicyEntry {
 		return accessPolicy(policy, p.TenantID)
 	})
-	return settings{g.location, g.tagsFor(tags), p}
+	return Settings{g.Location, g.tagsFor(tags), p}
 }
 
 func accessPolicy(policy v1alpha1.KeyVaultAccessPolicy, vaultTenant *string) *armkeyvault.AccessPolicyEntry {
@@ -111,10 +111,10 @@ func listOrLive[S, T any](spec []S, live []T, convert func(S) T) []T {
 	return list
 }
 
-// firewallWarning is empty unless the spec has rules that restrict nothing.
-func (g goal) firewallWarning(s settings) string {
-	spec := valueOf(g.properties.NetworkACLs)
-	action := valueOf(valueOf(s.properties.NetworkACLs).DefaultAction)
+// FirewallWarning is empty unless the spec has rules that restrict nothing.
+func (g Goal) FirewallWarning(s Settings) string {
+	spec := valueOf(g.Properties.NetworkACLs)
+	action := valueOf(valueOf(s.Properties.NetworkACLs).DefaultAction)
 	if len(spec.IPRules)+len(spec.VirtualNetworkRules) == 0 || strings.EqualFold(string(action), string(armkeyvault.NetworkRuleActionDeny)) {
 		return ""
 	}
@@ -122,8 +122,8 @@ func (g goal) firewallWarning(s settings) string {
 }
 
 // policyWarning is empty unless the spec has access policies that Azure ignores.
-func (g goal) policyWarning(s settings) string {
-	if len(g.properties.AccessPolicies) == 0 || !valueOf(s.properties.EnableRbacAuthorization) {
+func (g Goal) policyWarning(s Settings) string {
+	if len(g.Properties.AccessPolicies) == 0 || !valueOf(s.Properties.EnableRbacAuthorization) {
 		return ""
 	}
 	return "Azure ignores spec.properties.accessPolicies, because the vault uses RBAC."
@@ -138,12 +138,12 @@ func optional[T comparable](value T) *T {
 }
 
 // unchangeable describes each field in which Azure will not follow the spec.
-func (g goal) unchangeable(live *armkeyvault.VaultProperties) (fields []string) {
-	want, have := g.properties.SoftDeleteRetentionInDays, live.SoftDeleteRetentionInDays
+func (g Goal) unchangeable(live *armkeyvault.VaultProperties) (fields []string) {
+	want, have := g.Properties.SoftDeleteRetentionInDays, live.SoftDeleteRetentionInDays
 	if want != nil && have != nil && *want != *have {
 		fields = append(fields, fmt.Sprintf("spec.properties.softDeleteRetentionInDays is %d, but the vault already has %d", *want, *have))
 	}
-	if want := g.properties.EnablePurgeProtection; want != nil && !*want && valueOf(live.EnablePurgeProtection) {
+	if want := g.Properties.EnablePurgeProtection; want != nil && !*want && valueOf(live.EnablePurgeProtection) {
 		fields = append(fields, "spec.properties.enablePurgeProtection is false, but the vault has it on")
 	}
 	return fields

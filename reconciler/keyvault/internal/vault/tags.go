@@ -1,4 +1,4 @@
-package keyvault
+package vault
 
 import (
 	"crypto/sha256"
@@ -21,12 +21,12 @@ func reservedTag(name string) bool {
 	return strings.EqualFold(name, ownerTag) || strings.EqualFold(name, creatorTag) || strings.EqualFold(name, disposableTag)
 }
 
-// unnamedCluster is in the owner tags that were written before each cluster had a name of its own.
-const unnamedCluster = "default"
+// UnnamedCluster is in the owner tags that were written before each cluster had a name of its own.
+const UnnamedCluster = "default"
 
-// ownerOf returns the value of ownerTag for an object. One that is too long for
+// Owner returns the value of ownerTag for an object. One that is too long for
 // Azure ends in a digest, so that it still stands for a single object.
-func ownerOf(cluster, namespace, name string) string {
+func Owner(cluster, namespace, name string) string {
 	const limit, digest = 256, 32
 	owner := cluster + "/" + namespace + "/" + name
 	if len(owner) <= limit {
@@ -46,20 +46,20 @@ const (
 	ours
 )
 
-// ownership never relies on everOwned alone: tenants can write that annotation.
-func (g goal) ownership(tags map[string]*string) ownership {
+// ownership never relies on EverOwned alone: tenants can write that annotation.
+func (g Goal) ownership(tags map[string]*string) ownership {
 	switch owner := tag(tags, ownerTag); {
-	case owner == "" && g.sharedCredential && !g.allowAdopt:
+	case owner == "" && g.SharedCredential && !g.AllowAdopt:
 		return untouchable
-	case owner == "" && g.adopt:
+	case owner == "" && g.Adopt:
 		return adoptable
 	case owner == "":
 		return recoverable
-	case owner == g.owner, owner == g.formerOwner && g.everOwned:
+	case owner == g.Owner, owner == g.FormerOwner && g.EverOwned:
 		return ours
-	case g.takeOver && g.allowAdopt && !g.everOwned:
+	case g.TakeOver && g.AllowAdopt && !g.EverOwned:
 		return adoptable
-	case owner == g.formerOwner:
+	case owner == g.FormerOwner:
 		return recoverable
 	default:
 		return untouchable
@@ -72,17 +72,34 @@ func createdByOwner(tags map[string]*string) bool {
 }
 
 // created reports whether the tags prove that this object, in this cluster, created the vault.
-func (g goal) created(tags map[string]*string) bool { return tag(tags, creatorTag) == g.owner }
+func (g Goal) created(tags map[string]*string) bool { return tag(tags, creatorTag) == g.Owner }
+
+// Origin says how the object came to own a vault with these tags. It is empty if the object does not own it.
+func (g Goal) Origin(tags map[string]*string) v1alpha1.KeyVaultOrigin {
+	switch {
+	case g.ownership(tags) != ours:
+		return ""
+	case g.created(tags):
+		return v1alpha1.OriginCreated
+	default:
+		return v1alpha1.OriginAdopted
+	}
+}
+
+// HasFormerOwner reports whether the tags name this object in a cluster with no name.
+func (g Goal) HasFormerOwner(tags map[string]*string) bool {
+	return g.FormerOwner != "" && tag(tags, ownerTag) == g.FormerOwner
+}
 
 // disposable reports whether a vault with these tags should have disposableTag.
-func (g goal) disposable(tags map[string]*string) bool {
-	return g.created(tags) && g.mode() == v1alpha1.CreateModeCreateOrPurge && g.allowPurge
+func (g Goal) disposable(tags map[string]*string) bool {
+	return g.created(tags) && g.mode() == v1alpha1.CreateModeCreateOrPurge && g.AllowPurge
 }
 
 // tagsFor returns the tags that a vault should have, given those that it has.
-func (g goal) tagsFor(has map[string]*string) map[string]*string {
-	tags := map[string]*string{ownerTag: &g.owner}
-	for name, value := range g.tags {
+func (g Goal) tagsFor(has map[string]*string) map[string]*string {
+	tags := map[string]*string{ownerTag: &g.Owner}
+	for name, value := range g.Tags {
 		// Admission refuses the reserved names, but not with spaces around them, which Azure may trim.
 		if !reservedTag(strings.TrimSpace(name)) {
 			tags[name] = &value
