@@ -1,18 +1,21 @@
 package keyvault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/keyvault/armkeyvault/v2"
 	"k8s.io/utils/ptr"
 
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/cloudhttp"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
@@ -24,6 +27,7 @@ var errIncomplete = errors.New("the reply lacks the vault's properties")
 // azure makes ARM's calls about one vault. Its errors are *azureError.
 type azure struct {
 	vaults   *armkeyvault.VaultsClient
+	linked   *armkeyvault.VaultsClient // also sends tokens for the credential's additional tenants; nil if it has none
 	budget   throttle.Budget
 	id       vault.ID
 	location string
@@ -34,15 +38,28 @@ func newAzure(credential *kit.Azure, httpClient *http.Client, budget throttle.Bu
 	// The SDK's retries would hold a worker, and repeat a write without reading first.
 	options.Retry = policy.RetryOptions{MaxRetries: -1, TryTimeout: callTimeout}
 	options.DisableRPRegistration = true // It blocks for up to 5 minutes.
-	options.PerCallPolicies = []policy.Policy{budget}
-	if httpClient != nil {
-		options.Transport = httpClient
+	options.PerCallPolicies = []policy.Policy{budget, requireJSON{}}
+	options.Transport = httpClient
+
+	az := azure{budget: budget, id: id, location: location}
+	var err, linkedErr error
+	if len(options.AuxiliaryTenants) > 0 {
+		az.linked, linkedErr = armkeyvault.NewVaultsClient(id.Subscription, credential.Credential, options)
 	}
-	vaults, err := armkeyvault.NewVaultsClient(id.Subscription, credential.Credential, options)
-	if err != nil {
+	options.AuxiliaryTenants = nil
+	az.vaults, err = armkeyvault.NewVaultsClient(id.Subscription, credential.Credential, options)
+	if err := cmp.Or(err, linkedErr); err != nil {
 		return azure{}, newAzureError("call ARM", err)
 	}
-	return azure{vaults, budget, id, location}, nil
+	return az, nil
+}
+
+// newHTTPClient follows the environment's proxy, and notices a dead connection as the SDK's own client does.
+func newHTTPClient() *http.Client {
+	transport := cloudhttp.NewTransport()
+	transport.MaxIdleConnsPerHost = workersPerNamespace
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second}
+	return &http.Client{Transport: transport}
 }
 
 // live returns the vault, or nil if it is certainly not there.
@@ -121,7 +138,13 @@ func (az azure) put(ctx context.Context, s vault.Settings) (*armkeyvault.Vault, 
 	// The SDK's poller shows no vault until it is provisioned, so read the first reply.
 	var reply *http.Response
 	body := armkeyvault.VaultCreateOrUpdateParameters{Location: &s.Location, Tags: s.Tags, Properties: &s.Properties}
-	if _, err := az.vaults.BeginCreateOrUpdate(policy.WithCaptureResponse(ctx, &reply), az.id.Group, az.id.Name, body, nil); err != nil {
+	ctx = policy.WithCaptureResponse(ctx, &reply)
+	_, err := az.vaults.BeginCreateOrUpdate(ctx, az.id.Group, az.id.Name, body, nil)
+	// Only a rule for another tenant's subnet needs those tokens, and only ARM knows a subnet's tenant.
+	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.ErrorCode == "LinkedAuthorizationFailed" && az.linked != nil {
+		_, err = az.linked.BeginCreateOrUpdate(ctx, az.id.Group, az.id.Name, body, nil)
+	}
+	if err != nil {
 		return nil, err
 	}
 	var live armkeyvault.Vault

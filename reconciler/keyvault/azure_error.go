@@ -2,6 +2,7 @@ package keyvault
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,8 +12,10 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
+	"github.com/credbroker/credbroker/internal/cloudhttp"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
@@ -36,13 +39,29 @@ func newAzureError(operation string, err error) *azureError {
 	}
 	reply := refusal.RawResponse
 	var body struct{ Error struct{ Message string } }
-	_ = runtime.UnmarshalAsJSON(reply, &body) // A proxy's error page has no message.
+	_ = runtime.UnmarshalAsJSON(reply, &body) // A reply may have no body.
 	e.status = refusal.StatusCode
 	e.code, e.message = withoutTokens(refusal.ErrorCode, reply.Request), withoutTokens(body.Error.Message, reply.Request)
 	if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
 		e.retryAfter = time.Duration(min(max(seconds, 0), 3600)) * time.Second
 	}
 	return e
+}
+
+// requireJSON is a policy of the SDK. It keeps a page that ARM did not write from counting as
+// ARM's answer, and from being reported by the name of a Go type.
+type requireJSON struct{}
+
+func (requireJSON) Do(request *policy.Request) (*http.Response, error) {
+	reply, err := request.Next()
+	if err != nil {
+		return nil, err
+	}
+	// A 429 is passed on for its Retry-After.
+	if body, _ := runtime.Payload(reply); len(body) > 0 && !json.Valid(body) && reply.StatusCode != http.StatusTooManyRequests {
+		return nil, fmt.Errorf("the reply, with status %d, is not JSON: a proxy or a gateway may have answered for %s", reply.StatusCode, request.Raw().URL.Host)
+	}
+	return reply, nil
 }
 
 // withoutTokens is for a reply that quotes its request, as a proxy's may.
@@ -58,6 +77,9 @@ func withoutTokens(text string, request *http.Request) string {
 }
 
 func (e *azureError) Error() string {
+	if proxy := cloudhttp.ProxyFailure(e.cause); proxy != "" {
+		return fmt.Sprintf("Could not %s: %s", e.operation, proxy)
+	}
 	if e.status == 0 {
 		return fmt.Sprintf("Could not %s: %.500q", e.operation, e.cause)
 	}
@@ -118,7 +140,7 @@ func (e *azureError) class() errorClass {
 	}
 	class, known := classByCode[e.code]
 	switch {
-	case e.status == http.StatusTooManyRequests, errors.Is(e.cause, throttle.ErrRateLimited):
+	case e.status == http.StatusTooManyRequests, errors.Is(e.cause, throttle.ErrRateLimited), cloudhttp.ProxyFailure(e.cause) != "":
 		return classBusy
 	case e.status/100 != 4, e.status == http.StatusRequestTimeout:
 		return classUnclear

@@ -4,18 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 )
-
-var guid = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
 
 // A configMapError is a FromConfig field that has no usable value.
 type configMapError string
@@ -47,29 +45,53 @@ func configFields(p *v1alpha1.KeyVaultProperties) map[string][]configField {
 	return fields
 }
 
-// readConfigMaps fills in the properties that come from ConfigMaps. No error shows
-// a value, since whoever reads the status may not be allowed to read the ConfigMap.
-func (o *object) readConfigMaps(ctx context.Context) error {
+// configValues are the values that have been read so far for one version of an object, by ConfigMap.
+type configValues struct {
+	version string
+	read    map[string][]uuid.UUID // in the order of configFields
+}
+
+// readConfigMaps fills in the properties that come from ConfigMaps. It reads only those that known lacks.
+func (o *object) readConfigMaps(ctx context.Context, known *configValues) error {
+	if known.version != o.kv.ResourceVersion {
+		*known = configValues{o.kv.ResourceVersion, map[string][]uuid.UUID{}}
+	}
 	fields := configFields(&o.properties)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		var configMap corev1.ConfigMap
-		err := o.cluster.apiServer.Get(ctx, kube.ObjectKey{Namespace: o.kv.Namespace, Name: name}, &configMap)
-		if apierrors.IsNotFound(err) {
-			return configMapError(fmt.Sprintf("There is no ConfigMap %s in this namespace, for %s.", name, fields[name][0].path))
-		} else if err != nil {
-			return fmt.Errorf("reading ConfigMap %s: %w", name, err)
+		if known.read[name] == nil {
+			values, err := o.readConfigMap(ctx, name, fields[name])
+			if err != nil {
+				return err
+			}
+			known.read[name] = values
 		}
-		for _, field := range fields[name] {
-			value, ok := configMap.Data[field.key]
-			if !ok {
-				return configMapError(fmt.Sprintf("ConfigMap %s has no key %s, for %s.", name, field.key, field.path))
-			}
-			value = strings.TrimSpace(value) // A value made from a file ends in a newline.
-			if !guid.MatchString(value) {
-				return configMapError(fmt.Sprintf("Key %s of ConfigMap %s must hold a GUID, for %s.", field.key, name, field.path))
-			}
-			*field.value = strings.Clone(value) // so that the untrimmed value is not kept
+		for i, field := range fields[name] {
+			*field.value = known.read[name][i].String()
 		}
 	}
 	return nil
+}
+
+// readConfigMap returns the fields' values. No error shows one, since whoever reads
+// the status may not be allowed to read the ConfigMap.
+func (o *object) readConfigMap(ctx context.Context, name string, fields []configField) (values []uuid.UUID, err error) {
+	var configMap corev1.ConfigMap
+	err = o.cluster.inputs.Get(ctx, kube.ObjectKey{Namespace: o.kv.Namespace, Name: name}, &configMap)
+	if apierrors.IsNotFound(err) {
+		return nil, configMapError(fmt.Sprintf("There is no ConfigMap %s in this namespace, for %s.", name, fields[0].path))
+	} else if err != nil {
+		return nil, fmt.Errorf("reading ConfigMap %s: %w", name, err)
+	}
+	for _, field := range fields {
+		text, ok := configMap.Data[field.key]
+		if !ok {
+			return nil, configMapError(fmt.Sprintf("ConfigMap %s has no key %s, for %s.", name, field.key, field.path))
+		}
+		value, err := uuid.Parse(strings.TrimSpace(text)) // A value made from a file ends in a newline.
+		if err != nil {
+			return nil, configMapError(fmt.Sprintf("Key %s of ConfigMap %s must hold a GUID, for %s.", field.key, name, field.path))
+		}
+		values = append(values, value)
+	}
+	return values, nil
 }

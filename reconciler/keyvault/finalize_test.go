@@ -44,7 +44,7 @@ func TestAVaultIsAbandonedOnlyAfterFiveMinutesInARowWithoutItsSecret(t *testing.
 	testenv.NoError(t, apiextensionsv1.AddToScheme(scheme))
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "keyvaults.credbroker.dev"}}
 	objects := fake.NewClientBuilder().WithScheme(scheme).WithObjects(kv, crd).Build()
-	r := &reconciliation{reconciler: &reconciler{cluster: cluster{objects, objects}, kit: kit.New(broker, objects, nil)}, object: newObject(cluster{objects, objects}, kv), state: &objectState{}}
+	r := &reconciliation{reconciler: &reconciler{cluster: cluster{objects, objects, objects}, kit: kit.New(broker, objects, nil)}, object: newObject(cluster{objects, objects, objects}, kv), state: &objectState{}}
 	r.options.DefaultReconcilePolicy = policyManage
 	r.namespace = corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &longAgo}}
 	expectReleased := func(when string, want bool) {

@@ -41,12 +41,22 @@ func (g *group) sameAs(other *group) bool {
 	return g.name == other.name && g.subscription == other.subscription && g.credential == other.credential
 }
 
-// findGroup returns errNoGroup if the owner is certainly absent.
-func (o *object) findGroup(ctx context.Context) (group, error) {
-	return o.findGroupIn(ctx, o.cluster.client, o.cluster.apiServer) // It may have been applied a moment ago.
+// storedASOGroupKind returns the version in which ASO stores its groups, if the CRD has it.
+// Reading any other needs ASO's conversion webhook, which may be down.
+func storedASOGroupKind(mapper meta.RESTMapper) (schema.GroupVersionKind, error) {
+	mapping, err := mapper.RESTMapping(asoGroupKind.GroupKind(), asoGroupKind.Version+"storage", asoGroupKind.Version)
+	if err != nil {
+		return schema.GroupVersionKind{}, err
+	}
+	return mapping.GroupVersionKind, nil
 }
 
-// findGroupIn looks for a group of our own kind in each reader, and then for ASO's.
+// findGroup returns errNoGroup if the owner is certainly absent.
+func (o *object) findGroup(ctx context.Context) (group, error) {
+	return o.findGroupIn(ctx, o.cluster.client, o.cluster.inputs) // It may have been applied a moment ago.
+}
+
+// findGroupIn looks for a group of our own kind in each reader, and then for ASO's in the last.
 func (o *object) findGroupIn(ctx context.Context, readers ...kube.Reader) (group, error) {
 	if id := o.kv.Spec.Owner.ARMID; id != "" {
 		return group{subscription: segment(id, 2), name: segment(id, 4)}, nil
@@ -63,8 +73,12 @@ func (o *object) findGroupIn(ctx context.Context, readers ...kube.Reader) (group
 	}
 
 	var theirs unstructured.Unstructured
-	theirs.SetGroupVersionKind(asoGroupKind)
-	if err := o.cluster.apiServer.Get(ctx, key, &theirs); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+	kind, err := storedASOGroupKind(o.cluster.client.RESTMapper())
+	if err == nil {
+		theirs.SetGroupVersionKind(kind)
+		err = readers[len(readers)-1].Get(ctx, key, &theirs)
+	}
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return group{}, errNoGroup
 	} else if err != nil {
 		return group{}, fmt.Errorf("reading ResourceGroup %s: %w", key.Name, err)

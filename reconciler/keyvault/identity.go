@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/google/uuid"
 
 	"github.com/credbroker/credbroker/client"
 )
@@ -12,7 +13,7 @@ import (
 // by a domain, which ARM refuses, and then only the token has the ID.
 func tenantGUID(token *client.Token) string {
 	tenant := token.Identity.GetTenantId()
-	if guid.MatchString(tenant) {
+	if uuid.Validate(tenant) == nil {
 		return tenant
 	}
 	// The token came from the broker, so it needs no verifying. If it has no ID, ARM's refusal names the field.

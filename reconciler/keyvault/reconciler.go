@@ -24,10 +24,11 @@ import (
 // errStale ends a reconcile whose inputs changed while it ran.
 var errStale = errors.New("the object changed during the reconcile")
 
-// cluster is the two ways to reach Kubernetes.
+// cluster is the ways to reach Kubernetes.
 type cluster struct {
 	client    kube.Client // reads from the cache
 	apiServer kube.Reader
+	inputs    kube.Reader // for the objects that a spec names; may return throttle.ErrReadLater
 }
 
 type reconciler struct {
@@ -113,6 +114,8 @@ func (r *reconciler) reconcile(ctx context.Context, cached *v1alpha1.KeyVault, s
 	case result.released:
 		state.countAs(v1alpha1.Condition{})
 		return 0, o.clearReady(ctx)
+	case errors.Is(err, throttle.ErrReadLater):
+		result = outcome{after: state.busy.Next(0)}
 	case errors.Is(err, errStale), apierrors.IsConflict(err):
 		result = state.staleOutcome()
 	case err != nil:

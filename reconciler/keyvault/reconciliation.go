@@ -16,6 +16,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
@@ -50,7 +51,7 @@ func (r *reconciliation) maintain(ctx context.Context) (outcome, error) {
 	if err := r.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return outcome{}, err
 	}
-	group, err := r.findGroup(ctx)
+	group, err := r.readInputs(ctx)
 	if errors.Is(err, errNoGroup) {
 		return outcome{ready: vault.WaitingForOwner.Because("There is no AzureResourceGroup or ResourceGroup %s in this namespace.", r.kv.Spec.Owner.Name)}, nil
 	} else if err != nil {
@@ -59,17 +60,27 @@ func (r *reconciliation) maintain(ctx context.Context) (outcome, error) {
 	if !groupName.MatchString(group.name) {
 		return outcome{ready: vault.ResourceGroupNotFound.Because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
 	}
-	if r.policy() != policySkip {
-		if err := r.readConfigMaps(ctx); err != nil {
-			return outcome{}, err
-		}
-	}
 	previous := r.state.groupCredential
 	r.group, r.state.groupCredential = &group, new(group.credential)
 
 	result, err := r.maintainInGroup(ctx, group)
 	result.groupChanged = previous != nil && *previous != group.credential
 	return result, err
+}
+
+// readInputs reads the ConfigMaps and the group that the spec names. If the namespace's limit
+// interrupts that, the next reconcile goes on from there.
+func (r *reconciliation) readInputs(ctx context.Context) (found group, err error) {
+	if r.policy() != policySkip {
+		err = r.readConfigMaps(ctx, &r.state.configValues)
+	}
+	if err == nil {
+		found, err = r.findGroup(ctx)
+	}
+	if !errors.Is(err, throttle.ErrReadLater) {
+		r.state.configValues = configValues{}
+	}
+	return found, err
 }
 
 func (r *reconciliation) maintainInGroup(ctx context.Context, group group) (outcome, error) {

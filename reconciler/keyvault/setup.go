@@ -57,7 +57,7 @@ type Options struct {
 	DefaultReconcilePolicy string
 	// SyncPeriod is the longest that a vault goes unchecked. Zero means 5 minutes.
 	SyncPeriod time.Duration
-	// HTTPClient calls ARM. Nil means the Azure SDK's own.
+	// HTTPClient calls ARM. Nil means one that follows HTTPS_PROXY and NO_PROXY.
 	HTTPClient *http.Client
 }
 
@@ -83,6 +83,7 @@ func NewManager(config *rest.Config, options manager.Options) (manager.Manager, 
 func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 	options.DefaultReconcilePolicy = cmp.Or(options.DefaultReconcilePolicy, policyManage)
 	options.SyncPeriod = cmp.Or(options.SyncPeriod, 5*time.Minute)
+	options.HTTPClient = cmp.Or(options.HTTPClient, newHTTPClient())
 	if !slices.Contains(policies, options.DefaultReconcilePolicy) {
 		return fmt.Errorf("the default reconcile policy %q must be one of %s", options.DefaultReconcilePolicy, strings.Join(policies, ", "))
 	}
@@ -105,7 +106,7 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 	r := &reconciler{
 		options:     options,
 		clusterName: name,
-		cluster:     cluster{client: mgr.GetClient(), apiServer: namespaces.Reader(mgr.GetAPIReader())},
+		cluster:     cluster{client: mgr.GetClient(), apiServer: namespaces.Reader(mgr.GetAPIReader()), inputs: namespaces.LimitedReader(mgr.GetAPIReader())},
 		events:      recorder,
 		kit:         kit.New(broker, mgr.GetClient(), recorder),
 		namespaces:  namespaces,
@@ -125,10 +126,10 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 		Watches(&v1alpha1.AzureResourceGroup{}, inGroup, groupChanged).
 		Watches(&corev1.Namespace{}, inNamespace, builder.WithPredicates(predicate.Funcs{UpdateFunc: namespaceChanged}))
 
-	switch _, err := mgr.GetRESTMapper().RESTMapping(asoGroupKind.GroupKind(), asoGroupKind.Version); {
+	switch kind, err := storedASOGroupKind(mgr.GetRESTMapper()); {
 	case err == nil:
 		group := &metav1.PartialObjectMetadata{}
-		group.SetGroupVersionKind(asoGroupKind)
+		group.SetGroupVersionKind(kind)
 		b = b.WatchesMetadata(group, inGroup, groupChanged)
 	case !meta.IsNoMatchError(err):
 		return fmt.Errorf("looking for Azure Service Operator's ResourceGroup: %w", err)

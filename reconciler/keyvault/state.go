@@ -23,12 +23,13 @@ type objectState struct {
 	version string   // the newest resourceVersion seen
 	counted []string // the labels of the objects metric under which it is counted
 
-	startAt   time.Time     // reserved in the namespace's share, for the next reconcile
-	failed    retry.Backoff // while Ready is not True
-	stale     retry.Backoff // after errStale
-	busy      retry.Backoff // while other objects hold what it needs
-	azureTurn throttle.Turn
-	notBefore time.Time // from Azure's Retry-After; no event shortens it
+	startAt      time.Time     // reserved in the namespace's share, for the next reconcile
+	failed       retry.Backoff // while Ready is not True
+	stale        retry.Backoff // after errStale
+	busy         retry.Backoff // while other objects hold what it needs
+	azureTurn    throttle.Turn
+	notBefore    time.Time // from Azure's Retry-After; no event shortens it
+	configValues configValues
 
 	lastCredential   *kit.Azure // for when the namespace is deleted, and its Secret with it
 	credentialLostAt time.Time  // when the broker's errors began to satisfy lostWithNamespace

@@ -3,7 +3,6 @@ package keyvault_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -171,16 +170,21 @@ func TestUnusualAnswersFromAzure(t *testing.T) {
 				t.Errorf("%d calls within the hour", n)
 			}
 		},
-		"a create that saves a read still ends as the mode says": func(_ *testing.T, team *tenant) {
+		"a create that saves a read still ends as the mode says": func(t *testing.T, team *tenant) {
+			throttled := team.vault("default") // It keeps the identity's reads scarce.
+			defer throttled.inject(cloudsim.Fault{Status: http.StatusTooManyRequests})()
+			throttled.apply().await("AzureUnavailable")
 			for mode, want := range map[v1alpha1.CreateMode]end{
 				"default":         {"SoftDeleted", stillDeleted},
 				"createOrRecover": {"Succeeded", updated},
 				"createOrPurge":   {"PurgeRefused", stillDeleted},
 			} {
 				v := team.vault(mode).existing(deleted)
-				v.inject(cloudsim.Fault{Times: 1, Status: http.StatusTooManyRequests}) // Reads are now scarce.
 				v.apply().await(want.reason)
 				v.expect(want.state)
+				if second := v.cloud.ARM.Calls(cloudsim.Any, v.Spec.AzureName)[1].Action; second != cloudsim.PutVault {
+					t.Errorf("under %s the second call was %s", mode, second)
+				}
 			}
 		},
 		"a missing group is waited for": func(_ *testing.T, team *tenant) {
@@ -238,9 +242,10 @@ func TestOneNamespaceCannotOccupyEveryWorker(t *testing.T) {
 		v.inject(cloudsim.Fault{Hang: true})
 		vaults = append(vaults, v.apply())
 	}
+	awaitCalled(t, vaults, 24)
 	e.tenant(t).vault("default").apply().await("Succeeded")
-	if !slices.ContainsFunc(vaults, func(v vault) bool { return v.calls(cloudsim.Any) == 0 }) {
-		t.Error("every hung vault was given a worker")
+	if called := awaitCalled(t, vaults, 24); called >= 128 {
+		t.Errorf("%d hung vaults were given a worker", called)
 	}
 	e.cloud.ARM.ClearFaults()
 	for _, v := range vaults {

@@ -183,6 +183,7 @@ func (s *subject) settled() error {
 }
 
 func TestRandomChangesCauseNoUnguardedPurgeAndConverge(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()

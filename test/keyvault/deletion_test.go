@@ -129,8 +129,8 @@ func TestDeletion(t *testing.T) {
 	})
 }
 
-// These do not run in parallel with the controller manager, which would empty their namespaces first.
 func TestDeletingANamespace(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	stop := e.reconcile(t, often)
 	ready := func(t *testing.T) vault {

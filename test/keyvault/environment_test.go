@@ -5,9 +5,11 @@ package keyvault_test
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -31,7 +33,11 @@ import (
 	"github.com/credbroker/credbroker/reconciler/keyvault"
 )
 
-func TestMain(m *testing.M) { kubetest.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so a small machine can run more than one for each core.
+	_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0))))
+	kubetest.Main(m)
+}
 
 // Sync periods. With the long one, only a watch or a retry can cause a reconcile.
 const often, never = 300 * time.Millisecond, time.Hour

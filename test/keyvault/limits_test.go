@@ -1,12 +1,19 @@
 package keyvault_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
@@ -25,7 +32,10 @@ func TestHugeObjectsFailAloneInLittleMemory(t *testing.T) {
 	hostile, other := e.tenant(t), e.tenant(t)
 	var huge []vault
 	for range 30 {
-		huge = append(huge, hostile.vault("default").withPermissions(100_000).apply())
+		v := hostile.vault("default").withPermissions(100_000)
+		v.APIVersion, v.Kind = v1alpha1.GroupVersion.String(), "KeyVault"
+		hostile.store(string(testenv.Must(json.Marshal(v.KeyVault))))
+		huge = append(huge, v)
 	}
 	t.Cleanup(func() { // Other tests' reconcilers should not have to list them.
 		for _, v := range huge {
@@ -90,8 +100,9 @@ func TestLargeObjects(t *testing.T) {
 				defer v.inject(cloudsim.Fault{Hang: true})()
 				slow = append(slow, v.apply())
 			}
+			awaitCalled(t, slow, 1)
 			large(team.tenant(t)).apply().await("Succeeded")
-			if !slices.ContainsFunc(slow, func(v vault) bool { return v.calls(cloudsim.Any) == 0 }) {
+			if awaitCalled(t, slow, 1) == len(slow) {
 				t.Error("every slow one was given a worker")
 			}
 		},
@@ -108,4 +119,54 @@ func TestLargeObjects(t *testing.T) {
 			v.await("InvalidReconcilePolicy")
 		},
 	})
+}
+
+func TestLargeConfigMapsAreReadWithinTheNamespacesLimit(t *testing.T) {
+	t.Parallel()
+	e := newEnvironment(t)
+	const size, burst, perSecond, unit, inProgress = 1_000_000, 4000, 200, 8 << 10, 2
+	var reads atomic.Int32
+	firstRead := sync.OnceValue(time.Now)
+	e.user.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			if strings.Contains(request.URL.Path, "/configmaps/") {
+				allowed := int(burst+perSecond*time.Since(firstRead()).Seconds())*unit/size + inProgress + 1
+				if n := int(reads.Add(1)); n > allowed {
+					t.Errorf("this is read %d, and the limit allows %d", n, allowed)
+				}
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	team := e.tenant(t)
+	var policies []v1alpha1.KeyVaultAccessPolicy
+	for i := range 16 {
+		name := fmt.Sprint("ids-", i)
+		testenv.NoError(t, e.Client.Create(t.Context(), &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: team.namespace, Name: name},
+			Data:       map[string]string{"id": uuid.NewString(), "padding": strings.Repeat("x", size)},
+		}))
+		policies = append(policies, v1alpha1.KeyVaultAccessPolicy{ObjectIDFromConfig: &v1alpha1.ConfigMapReference{Name: name, Key: "id"}})
+	}
+	var vaults []vault
+	for range 24 {
+		v := team.vault("default")
+		v.Spec.Properties.AccessPolicies = policies
+		vaults = append(vaults, v.apply())
+	}
+
+	e.reconcile(t, never)
+	testenv.Eventually(t, func() error {
+		if n := reads.Load(); n < 45 {
+			return fmt.Errorf("%d were read, which is not far enough past the burst", n)
+		}
+		return nil
+	})
+	for _, v := range vaults[1:] {
+		v.startDeleting()
+	}
+	vaults[0].await("Succeeded")
+	if got := len(vaults[0].azure().Properties["accessPolicies"].([]any)); got != len(policies) {
+		t.Errorf("the vault has %d access policies", got)
+	}
 }

@@ -102,8 +102,8 @@ func (n *namespaced) awaitCount(t *testing.T, reason, severity string, want int)
 	n.awaitPage(t, n.ops, "/metrics", fmt.Sprintf("credbroker_keyvault_objects{reason=%q,severity=%q} %d\n", reason, severity, want))
 }
 
-// These do not run in parallel with the controller manager, which would choose the order of deletion.
 func TestANamespaceThatLosesItsRolesFirstStillHasItsVaultDeleted(t *testing.T) {
+	t.Parallel()
 	for name, brokerRestarts := range map[string]bool{"the broker sees the Secret go": false, "the broker can no longer read the namespace": true} {
 		t.Run(name, func(t *testing.T) {
 			n := newNamespaced(t, true)
@@ -129,6 +129,7 @@ func TestANamespaceThatLosesItsRolesFirstStillHasItsVaultDeleted(t *testing.T) {
 }
 
 func TestABrokerThatIsNotSyncedDeletesNothingWhileTheNamespaceHasItsRoles(t *testing.T) {
+	t.Parallel()
 	n := newNamespaced(t, true)
 	v := n.leaving.vault("default").apply()
 	v.await("Succeeded")

@@ -13,6 +13,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
 // example is the vault of a file in deploy/examples, and a function that applies the file with a credential.
@@ -66,9 +67,11 @@ func TestAProductionVaultComesBackWithItsContentsAndConverges(t *testing.T) {
 	}
 }
 
-// It is not parallel, because the controller manager acts on every test's namespaces.
+// It has its own cluster, because the controller manager would empty other tests' namespaces.
 func TestAStagingNamespaceGetsAFreshVaultEveryTime(t *testing.T) {
-	e := newEnvironment(t)
+	t.Parallel()
+	e := withoutBroker(t, kubetest.Start(t))
+	e.startBroker(t, e.Config)
 	e.StartControllers(t)
 	v, deploy := e.example(t, "keyvault-staging.yaml", "shop-staging", "rg-shop-staging", "kv-shop-staging")
 	global := v.addGlobalCredential()
@@ -91,7 +94,7 @@ func TestAStagingNamespaceGetsAFreshVaultEveryTime(t *testing.T) {
 
 func TestTheReconcilersUserCannotReadSecrets(t *testing.T) {
 	t.Parallel()
-	team := newEnvironment(t).tenant(t)
+	team := withoutBroker(t, kubetest.Shared(t)).tenant(t)
 	clientset, err := kubernetes.NewForConfig(team.user)
 	testenv.NoError(t, err)
 	secrets := clientset.CoreV1().Secrets(team.namespace)

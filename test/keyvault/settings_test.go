@@ -72,6 +72,12 @@ func TestOmittedSettings(t *testing.T) {
 			v.awaitSyncs()
 			v.expectProperty("enableRbacAuthorization", false)
 		},
+		"a Go program can write false": func(_ *testing.T, team *tenant) {
+			v := team.vault("default").existing(inUse)
+			v.Spec.Properties.EnabledForDeployment = new(false)
+			v.apply().await("Succeeded")
+			v.expectProperty("enabledForDeployment", false)
+		},
 		"rules alone close a new vault": func(_ *testing.T, team *tenant) {
 			v := team.vault("default")
 			v.Spec.Properties.NetworkACLs = &v1alpha1.KeyVaultNetworkACLs{IPRules: []v1alpha1.KeyVaultIPRule{{Value: "192.0.2.2"}}}

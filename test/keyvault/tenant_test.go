@@ -79,6 +79,14 @@ func (n *tenant) group(azureName, annotations string) string {
   metadata: {namespace: %s, name: group, annotations: {%s}}, spec: {azureName: %s}}`, n.namespace, annotations, azureName)
 }
 
+// store writes a KeyVault straight to etcd, past the API server's checks.
+func (n *tenant) store(manifest string) {
+	n.t.Helper()
+	model := fmt.Sprintf(`{apiVersion: credbroker.dev/v1alpha1, kind: KeyVault, metadata: {namespace: %s, name: model},
+  spec: {location: westus, owner: {name: none}, properties: {sku: {name: standard}}}}`, n.namespace)
+	n.Store(n.t, []string{model, manifest})
+}
+
 // label sets a label of the Namespace to a JSON value.
 func (n *tenant) label(name, value string) {
 	n.t.Helper()

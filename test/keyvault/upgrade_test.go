@@ -60,15 +60,13 @@ func (v vault) asReleased(defaultAction string) func(*cloudsim.Vault) {
 	}
 }
 
-// releasedVault stores an object past the API server's checks, and puts its vault in Azure.
+// releasedVault stores an object, and puts its vault in Azure.
 func (n *tenant) releasedVault(mode v1alpha1.CreateMode, defaultAction string) vault {
 	v, written := n.vault(mode), ""
 	if defaultAction == "Deny" {
 		written = "defaultAction: Deny,"
 	}
-	model := fmt.Sprintf(`{apiVersion: credbroker.dev/v1alpha1, kind: KeyVault, metadata: {namespace: %s, name: model},
-  spec: {location: westus, owner: {name: none}, properties: {sku: {name: standard}}}}`, n.namespace)
-	n.Store(n.t, []string{model, fmt.Sprintf(releasedObject, n.namespace, v.Name, n.name, n.subscription, v.Spec.AzureName, mode, written)})
+	n.store(fmt.Sprintf(releasedObject, n.namespace, v.Name, n.name, n.subscription, v.Spec.AzureName, mode, written))
 	return v.existing(v.asReleased(defaultAction))
 }
 

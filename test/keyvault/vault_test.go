@@ -2,6 +2,8 @@ package keyvault_test
 
 import (
 	"fmt"
+	"slices"
+	"testing"
 	"time"
 
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
@@ -120,4 +122,17 @@ func (v vault) awaitSyncs() {
 func (v vault) inject(fault cloudsim.Fault) (lift func()) {
 	fault.Identity = v.Spec.AzureName
 	return v.cloud.ARM.Inject(fault)
+}
+
+// awaitCalled waits until Azure has been called about at least n of the vaults, and returns how many.
+func awaitCalled(t *testing.T, vaults []vault, n int) (called int) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		called = len(slices.DeleteFunc(slices.Clone(vaults), func(v vault) bool { return v.calls(cloudsim.Any) == 0 }))
+		if called < n {
+			return fmt.Errorf("%d vaults have been called about, want %d", called, n)
+		}
+		return nil
+	})
+	return called
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"math"
 	"time"
 
@@ -26,18 +27,23 @@ const (
 	eventsPerSecond, eventBurst = 10, 2000
 )
 
+// ErrReadLater is the error of a read that was not made.
+var ErrReadLater = errors.New("the namespace has used up its share of reads")
+
 // Namespaces gives each namespace a share of the reconciler's work and events.
 type Namespaces struct {
 	work, events *limit.Rate[string]
+	reading      *limit.Rate[string] // the reads in work, without the reconciles that are reserved ahead
 	reads        *limit.Semaphore
 }
 
 // NewNamespaces returns shares that are all unused.
 func NewNamespaces() *Namespaces {
 	return &Namespaces{
-		work:   limit.NewRate[string](unitsPerSecond, unitBurst),
-		events: limit.NewRate[string](eventsPerSecond, eventBurst),
-		reads:  limit.NewSemaphore(concurrentReads),
+		work:    limit.NewRate[string](unitsPerSecond, unitBurst),
+		reading: limit.NewRate[string](unitsPerSecond, unitBurst),
+		events:  limit.NewRate[string](eventsPerSecond, eventBurst),
+		reads:   limit.NewSemaphore(concurrentReads),
 	}
 }
 
@@ -54,11 +60,16 @@ func reserve(rate *limit.Rate[string], key string) time.Duration {
 }
 
 // Reader returns a reader whose Get counts towards the namespace's work, and so delays its later reconciles.
-func (n *Namespaces) Reader(next kube.Reader) kube.Reader { return reader{next, n} }
+func (n *Namespaces) Reader(next kube.Reader) kube.Reader { return reader{next, n, false} }
+
+// LimitedReader is Reader, but its Get returns ErrReadLater while the namespace's reads are past its
+// share. An object's size is known only once it has been read, so it cannot be reserved in advance.
+func (n *Namespaces) LimitedReader(next kube.Reader) kube.Reader { return reader{next, n, true} }
 
 type reader struct {
 	kube.Reader
 	namespaces *Namespaces
+	limited    bool
 }
 
 func (r reader) Get(ctx context.Context, key kube.ObjectKey, object kube.Object, options ...kube.GetOption) error {
@@ -68,11 +79,16 @@ func (r reader) Get(ctx context.Context, key kube.ObjectKey, object kube.Object,
 		return err
 	}
 	defer release()
+	if r.limited && r.namespaces.reading.IsEmpty(namespace) {
+		return ErrReadLater
+	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	err = r.Reader.Get(ctx, key, object, options...)
 	encoded, _ := json.Marshal(object) // It was decoded from the API, so it can be encoded.
-	r.namespaces.work.Spend(namespace, 1+len(encoded)/bytesPerUnit)
+	units := 1 + len(encoded)/bytesPerUnit
+	r.namespaces.work.Spend(namespace, units)
+	r.namespaces.reading.Spend(namespace, units)
 	return err
 }
 
