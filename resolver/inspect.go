@@ -157,7 +157,7 @@ func (in *Inspector) partsOf(o *object.Object) (parts []*object.Object) {
 // Admissions returns sets of namespaces. A namespace can use a credential only if it is in every set.
 func (in *Inspector) Admissions(credential *object.Object) (sets []*object.Namespaces) {
 	if credential.Key.Namespace != "" && credential.Key != in.base.globalSecret {
-		return append(sets, object.OnlyNamespace(credential.Key.Namespace))
+		return append(sets, object.ListedNamespaces(credential.Key.Namespace))
 	}
 	for _, o := range in.partsOf(credential) {
 		if set, _ := o.Admitted(); set != nil && (o == credential || len(o.Problems) == 0) {

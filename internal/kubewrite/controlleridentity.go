@@ -27,7 +27,7 @@ func CreateControllerIdentity(ctx context.Context, config *rest.Config, log *slo
 		return err
 	}
 	identities := objects.Resource(v1alpha1.GroupVersion.WithResource("awsclustercontrolleridentities"))
-	identity := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"allowedNamespaces": map[string]any{}}}}
+	identity := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"allowedNamespaces": map[string]any{"all": true}}}}
 	identity.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindAWSClusterControllerIdentity))
 	identity.SetName(v1alpha1.ControllerIdentityName)
 

@@ -143,7 +143,13 @@ func write(ctx context.Context, objects dynamic.ResourceInterface, s inventory.R
 			return "", err
 		}
 	}
-	if !meta.SetStatusCondition(&status.Conditions, ready(s)) {
+	changed := meta.SetStatusCondition(&status.Conditions, ready(s))
+	if s.IsJumpRole {
+		changed = meta.SetStatusCondition(&status.Conditions, jumpRole) || changed
+	} else if o.GetAnnotations()[v1alpha1.AnnotationJumpRole] == "false" { // Without that word, the Reader may only be behind.
+		changed = meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionJumpRole) || changed
+	}
+	if !changed {
 		return o.GetResourceVersion(), nil
 	}
 	patch, err := json.Marshal(map[string]any{
@@ -157,6 +163,12 @@ func write(ctx context.Context, objects dynamic.ResourceInterface, s inventory.R
 		return "", err
 	}
 	return o.GetResourceVersion(), nil
+}
+
+// jumpRole is read back after a restart, so that the role is not handed out once its last role is gone.
+var jumpRole = metav1.Condition{
+	Type: v1alpha1.ConditionJumpRole, Status: metav1.ConditionTrue, Reason: "Source",
+	Message: "Only allowSources hands it out. Once no role trusts it, annotate it with " + v1alpha1.AnnotationJumpRole + "=false",
 }
 
 func ready(s inventory.Readiness) metav1.Condition {

@@ -35,6 +35,8 @@ type Catalog struct {
 	sources table[int]              // how many roles name each source
 	// jumpRoles has the Life of each role that has been a source.
 	jumpRoles map[object.Key]uint64
+	// sorted keeps the answers of List until the next change, since each page of status asks again.
+	sorted sync.Map
 }
 
 // Follow makes an empty Catalog the next version of other. It remembers other's jump roles, and makes
@@ -66,6 +68,8 @@ func (c *Catalog) Set(key object.Key, o *object.Object) []object.Query {
 	if old == o {
 		return nil
 	}
+	c.sorted.Delete(key.Kind)
+	c.sorted.Delete("")
 	// Adding first keeps a source's count above zero across an edit of its role,
 	// which would otherwise wake every stream on that source.
 	c.objects.delete(key.Query())
@@ -169,14 +173,18 @@ func (c *Catalog) IsSource(_ context.Context, key object.Key) (bool, error) {
 
 // List implements View.
 func (c *Catalog) List(_ context.Context, kind string) ([]*object.Object, error) {
-	var list []*object.Object
 	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if list, ok := c.sorted.Load(kind); ok {
+		return slices.Clone(list.([]*object.Object)), nil
+	}
+	var list []*object.Object
 	for s, objects := range c.objects {
 		if kind == "" || kind == s.kind {
 			list = slices.AppendSeq(list, maps.Values(objects))
 		}
 	}
-	c.mu.RUnlock()
 	slices.SortFunc(list, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
-	return list, nil
+	c.sorted.Store(kind, list)
+	return slices.Clone(list), nil
 }

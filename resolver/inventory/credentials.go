@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -49,73 +50,72 @@ func (c Credential) ShowsUseBy(namespace string) bool {
 }
 
 func (inv *Inventory) isGranted(credential *object.Object, namespace string) bool {
-	return inv.Allows(inv.grantsIn[namespace], credential)
+	return inv.Allows(inv.grantsIn(namespace), credential)
 }
 
 // Credentials yields the credentials after cursor, sorted by Namespace and then by Source. Each is
 // validated only when it is reached.
 func (inv *Inventory) Credentials(cursor Position) iter.Seq[Credential] {
 	return func(yield func(Credential) bool) {
-		yieldFrom := func(namespace string, list func(string) []Credential) bool {
-			credentials := list(namespace)
-			slices.SortFunc(credentials, func(a, b Credential) int { return strings.Compare(a.Source, b.Source) })
-			for _, c := range credentials {
-				isAfter := namespace > cursor.Namespace || c.Source > cursor.Source
-				if inv.ctx.Err() != nil || isAfter && inv.describe(&c) && !yield(c) {
+		// yieldGroup yields a Credential for each object or, with an error, one for the whole group.
+		yieldGroup := func(group Credential, objects []*object.Object, err error) bool {
+			after := ""
+			if group.Namespace == cursor.Namespace {
+				after = cursor.Source
+			}
+			if err != nil {
+				group.Refusal = refusal.From(err)
+				return group.Source <= after || yield(group)
+			}
+			first := sort.Search(len(objects), func(i int) bool { return objects[i].Name > after })
+			for o := range inv.each(objects[first:]) {
+				c := group
+				c.Source, c.inventory, c.object = o.Name, inv, o
+				if inv.describe(&c) && !yield(c) {
 					return false
 				}
 			}
 			return true
 		}
-		if cursor.Namespace == "" && !yieldFrom("", inv.listShared) {
-			return
+		for _, kind := range sharedKinds {
+			if cursor.Namespace != "" {
+				break
+			}
+			if objects, err := inv.listShared(kind); !yieldGroup(Credential{Position: Position{Source: kind}}, objects, err) {
+				return
+			}
 		}
-		for namespace := range inv.Namespaces() {
-			if namespace >= cursor.Namespace && !yieldFrom(namespace, inv.listOwn) {
+		first, _ := inv.position(cursor.Namespace)
+		for namespace := range inv.each(inv.candidates[first:]) {
+			if !inv.covers(namespace.Key.Name) {
+				continue
+			}
+			objects, err := inv.CredentialsIn(namespace.Key.Name)
+			slices.SortFunc(objects, func(a, b *object.Object) int { return strings.Compare(a.Name, b.Name) })
+			if !yieldGroup(Credential{Position: Position{namespace.Key.Name, namespace.Name}, NamespaceLife: namespace.Life}, objects, err) {
 				return
 			}
 		}
 	}
 }
 
-var sharedKinds = append([]string{v1alpha1.KindAzureSharedIdentity}, object.ClusterIdentityKinds...)
+var sharedKinds = slices.Sorted(slices.Values(append([]string{v1alpha1.KindAzureSharedIdentity, object.KindSecret}, object.ClusterIdentityKinds...)))
 
-func (inv *Inventory) listShared(string) (list []Credential) {
-	for _, kind := range sharedKinds {
-		identities, err := inv.view.List(inv.ctx, kind)
-		list = append(list, inv.listed("", kind, identities, err)...)
+func (inv *Inventory) listShared(kind string) ([]*object.Object, error) {
+	if kind != object.KindSecret {
+		return inv.view.List(inv.ctx, kind)
 	}
-	var secrets []*object.Object
 	global, err := inv.view.Get(inv.ctx, inv.resolver.GlobalSecret())
-	if global != nil && inv.resolver.IsAzureCredential(global) {
-		secrets = append(secrets, global)
+	if global == nil || !inv.resolver.IsAzureCredential(global) {
+		return nil, err
 	}
-	return append(list, inv.listed("", object.KindSecret, secrets, err)...)
-}
-
-func (inv *Inventory) listOwn(namespace string) []Credential {
-	objects, err := inv.CredentialsIn(namespace)
-	return inv.listed(namespace, object.KindNamespace+"/"+namespace, objects, err)
-}
-
-// listed returns a Credential for each object or, with an error, one for the whole group.
-func (inv *Inventory) listed(namespace, group string, objects []*object.Object, err error) (list []Credential) {
-	if err != nil {
-		return []Credential{{Position: Position{namespace, group}, Refusal: refusal.From(err)}}
-	}
-	for _, o := range objects {
-		list = append(list, Credential{Position: Position{namespace, o.Name}, inventory: inv, object: o})
-	}
-	return list
+	return []*object.Object{global}, nil
 }
 
 // describe fills in c, and reports whether the inventory shows it.
 func (inv *Inventory) describe(c *Credential) bool {
 	o := c.object
-	switch {
-	case o == nil:
-		return true
-	case c.Namespace == "" && !inv.showsShared(o), c.Namespace != "" && !inv.isGranted(o, c.Namespace):
+	if c.Namespace == "" && !inv.showsShared(o) || c.Namespace != "" && !inv.isGranted(o, c.Namespace) {
 		return false
 	}
 	v := inv.Validate(o, cmp.Or(c.Namespace, inv.only))
@@ -126,7 +126,7 @@ func (inv *Inventory) describe(c *Credential) bool {
 	if v.Refusal == nil && c.Namespace+inv.only == "" && slices.ContainsFunc(v.Parts, perNamespace) {
 		v = inv.validateForEach(o, v)
 	}
-	c.Method, c.Life, c.NamespaceLife, c.Revision = v.Method, o.Life, inv.index.Life(c.Namespace), v.Revision
+	c.Method, c.Life, c.Revision = v.Method, o.Life, v.Revision
 	c.ExpiresAt, c.IsCertificate, c.Refusal = v.Expiry.At, v.Expiry.IsCertificate, v.Refusal
 	if v.Refusal != nil {
 		c.Fault = inv.findFault(o, v)
@@ -153,20 +153,29 @@ func (inv *Inventory) showsReference(secret *object.Object, v resolver.Verdict) 
 // users yields the covered namespaces in which the caller could resolve to a credential.
 func (inv *Inventory) users(o *object.Object) iter.Seq[*object.Object] {
 	return func(yield func(*object.Object) bool) {
-		// Trying the grants can be much cheaper than trying every namespace.
-		if len(inv.grants) <= maxTriedGrants && !inv.Allows(inv.grants, o) {
-			return
-		}
-		for namespace := range inv.admittedBy(o) {
-			if inv.ctx.Err() != nil || inv.isGranted(o, namespace.Key.Name) && !yield(namespace) {
-				return
+		sets := inv.Admissions(o)
+		for _, reach := range inv.reaches(o) {
+			for namespace := range inv.index().Common(append(sets, reach)...) {
+				if inv.ctx.Err() != nil || inv.isGranted(o, namespace.Key.Name) && !yield(namespace) {
+					return
+				}
 			}
 		}
 	}
 }
 
-// maxTriedGrants is far more than a caller has, unless it has one for each tenant.
-const maxTriedGrants = 32
+// reaches returns sets that together have every namespace in which the caller's grants allow o.
+func (inv *Inventory) reaches(o *object.Object) (sets []*object.Namespaces) {
+	if inv.caller == "" || inv.only != "" || len(inv.named) > maxTriedGrants {
+		return append(sets, object.AllNamespaces())
+	}
+	for i, grant := range inv.named {
+		if inv.Allows(inv.named[i:i+1], o) {
+			sets = append(sets, &grant.Grant.Namespaces)
+		}
+	}
+	return append(sets, object.ListedNamespaces(inv.ownNamespaces()...))
+}
 
 // Shows reports whether the inventory includes the shared credential of a name.
 func (inv *Inventory) Shows(source string) bool {
@@ -186,10 +195,15 @@ func (inv *Inventory) Shows(source string) bool {
 
 // showsShared also shows a credential that admits no namespace, to a grant for all namespaces.
 func (inv *Inventory) showsShared(o *object.Object) bool {
+	if inv.caller == "" {
+		return true
+	}
 	for range inv.users(o) {
 		return true
 	}
-	return inv.only == "" && inv.Allows(inv.everywhere, o)
+	return slices.ContainsFunc(inv.named, func(grant *object.Object) bool {
+		return grant.Grant.Namespaces.IsAll() && inv.Allows([]*object.Object{grant}, o)
+	})
 }
 
 // validateForEach returns the verdict for the first namespace whose name does not fit o's session.

@@ -10,6 +10,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/resolver"
@@ -27,14 +29,12 @@ type Inventory struct {
 	caller   string // empty if no grant is checked
 	only     string // the namespace that was asked for, if any
 
-	// namespaces are those that are covered, sorted.
-	namespaces []*object.Object
-	index      *object.NamespaceIndex
-	// grantsIn has the caller's grants in each covered namespace, and grants has each of them once.
-	grantsIn map[string][]*object.Object
-	grants   []*object.Object
-	// everywhere has those for all namespaces.
-	everywhere []*object.Object
+	// candidates is sorted, and includes every namespace that is covered.
+	candidates []*object.Object
+	granted    map[string][]*object.Object   // the answers of grantsIn
+	index      func() *object.NamespaceIndex // of candidates
+	// named has the grants that name the caller itself, unless only is set.
+	named []*object.Object
 
 	shown  map[string]bool             // the answers of Shows
 	probes map[string]*brokerv1.Target // made by azureProbes
@@ -42,7 +42,12 @@ type Inventory struct {
 
 // In returns the inventory of a view. Only Tenants reads the view's namespaces.
 func In(ctx context.Context, r *resolver.Resolver, view catalog.View) *Inventory {
-	return &Inventory{Inspector: r.Inspect(ctx, view), ctx: ctx, resolver: r, view: view, shown: map[string]bool{}}
+	inv := &Inventory{
+		Inspector: r.Inspect(ctx, view), ctx: ctx, resolver: r, view: view,
+		granted: map[string][]*object.Object{}, shown: map[string]bool{},
+	}
+	inv.index = sync.OnceValue(func() *object.NamespaceIndex { return indexOf(inv.candidates) })
+	return inv
 }
 
 // Of returns every namespace and credential. It checks no grant.
@@ -70,69 +75,85 @@ func For(ctx context.Context, r *resolver.Resolver, caller, namespace string) (*
 	return inv, inv.coverGranted()
 }
 
-func (inv *Inventory) coverAll() error {
-	namespaces, err := inv.view.List(inv.ctx, object.KindNamespace)
-	inv.cover(namespaces)
+func (inv *Inventory) coverAll() (err error) {
+	inv.candidates, err = inv.view.List(inv.ctx, object.KindNamespace)
 	return err
 }
 
 func (inv *Inventory) coverOnly() error {
 	namespace, err := inv.StatusNamespace(inv.caller, inv.only)
 	if err == nil {
-		inv.cover([]*object.Object{namespace})
+		inv.candidates = []*object.Object{namespace}
 	}
 	return err
 }
 
-// coverGranted lists every namespace only if a grant has all or a selector, so that a tenant's
-// request does not cost more as the cluster grows.
-func (inv *Inventory) coverGranted() error {
-	grants, err := inv.StatusGrants(inv.caller)
-	if err != nil {
+// maxTriedGrants is far more than a caller has, unless it has one for each tenant.
+const maxTriedGrants = 32
+
+// coverGranted lists every namespace only if it must, so that a tenant's request does not cost more
+// as the cluster grows.
+func (inv *Inventory) coverGranted() (err error) {
+	if inv.named, err = inv.StatusGrants(inv.caller); err != nil {
 		return err
 	}
-	// A grant that names the caller through {namespace} covers at most one of these.
-	names := strings.Split(inv.caller, "/")
-	for _, o := range grants {
+	names := inv.ownNamespaces()
+	for _, o := range inv.named {
 		covered := &o.Grant.Namespaces
-		if covered.IsAll() || covered.NeedsLabels() {
+		if covered.IsAll() || covered.NeedsLabels() || len(inv.named) > maxTriedGrants {
 			return inv.coverAll()
 		}
 		names = append(names, covered.Listed()...)
 	}
-	var namespaces []*object.Object
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		// An error means that it is not watched, or that no namespace can be read.
 		if o, _ := inv.view.Get(inv.ctx, object.Key{Kind: object.KindNamespace, Name: name}); o != nil {
-			namespaces = append(namespaces, o)
+			inv.candidates = append(inv.candidates, o)
 		}
 	}
-	if inv.cover(namespaces); len(grants)+len(inv.namespaces) == 0 {
+	if len(inv.named) == 0 && !slices.ContainsFunc(names, inv.covers) {
 		return inv.NoStatusFor(inv.caller, "")
 	}
 	return nil
 }
 
-// cover keeps the candidates, which are sorted, that one of the caller's grants covers.
-func (inv *Inventory) cover(candidates []*object.Object) {
-	inv.grantsIn = make(map[string][]*object.Object, len(candidates))
-	seen := map[*object.Object]bool{}
-	for namespace := range inv.each(candidates) {
-		grants := []*object.Object{resolver.GrantOfEverything}
-		if inv.caller != "" {
-			grants, _ = inv.GrantsIn(inv.caller, namespace.Key.Name) // It returns none with an error.
-		}
-		if len(grants) > 0 {
-			inv.namespaces, inv.grantsIn[namespace.Key.Name] = append(inv.namespaces, namespace), grants
-		}
-		for _, o := range grants {
-			if !seen[o] {
-				inv.grants, seen[o] = append(inv.grants, o), true
-			}
-		}
+// ownNamespaces returns the names for which a grant can name the caller through {namespace}.
+func (inv *Inventory) ownNamespaces() []string {
+	return slices.DeleteFunc(strings.Split(inv.caller, "/"), func(segment string) bool { return !object.IsNamespaceName(segment) })
+}
+
+func (inv *Inventory) covers(namespace string) bool { return len(inv.grantsIn(namespace)) > 0 }
+
+// position returns where a namespace is, or would be, among the candidates.
+func (inv *Inventory) position(namespace string) (i int, found bool) {
+	return slices.BinarySearchFunc(inv.candidates, namespace, func(o *object.Object, name string) int { return strings.Compare(o.Key.Name, name) })
+}
+
+// grantsIn returns the caller's grants in a namespace, and none if the inventory does not cover it.
+func (inv *Inventory) grantsIn(namespace string) []*object.Object {
+	grants, known := inv.granted[namespace]
+	if known {
+		return grants
 	}
-	inv.everywhere = slices.DeleteFunc(slices.Clone(inv.grants), func(o *object.Object) bool { return !o.Grant.Namespaces.IsAll() })
-	inv.index = object.NewNamespaceIndex(inv.namespaces)
+	if _, found := inv.position(namespace); found && inv.caller == "" {
+		grants = []*object.Object{resolver.GrantOfEverything}
+	} else if found {
+		grants, _ = inv.GrantsIn(inv.caller, namespace) // It returns none with an error.
+	}
+	inv.granted[namespace] = grants
+	return grants
+}
+
+// lastIndex saves each page of a list from indexing the same namespaces again.
+var lastIndex atomic.Pointer[object.NamespaceIndex]
+
+func indexOf(namespaces []*object.Object) *object.NamespaceIndex {
+	index := lastIndex.Load()
+	if index == nil || !index.IsOf(namespaces) {
+		index = object.NewNamespaceIndex(namespaces)
+		lastIndex.Store(index)
+	}
+	return index
 }
 
 // each yields objects until the context ends.
@@ -146,20 +167,15 @@ func (inv *Inventory) each(objects []*object.Object) iter.Seq[*object.Object] {
 	}
 }
 
-// Namespaces yields the names of the covered namespaces, sorted.
+// Namespaces yields the names of those that may be covered, sorted. ShowsUseBy says which are.
 func (inv *Inventory) Namespaces() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for o := range inv.each(inv.namespaces) {
+		for o := range inv.each(inv.candidates) {
 			if !yield(o.Key.Name) {
 				return
 			}
 		}
 	}
-}
-
-// admittedBy yields the covered namespaces that can use a credential, given a grant.
-func (inv *Inventory) admittedBy(credential *object.Object) iter.Seq[*object.Object] {
-	return inv.index.Common(inv.Admissions(credential)...)
 }
 
 // IsMissing reports whether an object is known not to exist.

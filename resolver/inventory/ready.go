@@ -6,6 +6,7 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -18,12 +19,14 @@ type Readiness struct {
 	// Reason and Message are empty if it works.
 	Reason  brokerv1.Reason
 	Message string
+	// IsJumpRole is set for a role that is known to be a source.
+	IsJumpRole bool
 }
 
 // Readiness validates each such object that can be read.
 func (inv *Inventory) Readiness() (all []Readiness) {
-	add := func(o *object.Object, refused *refusal.Error) {
-		r := Readiness{Key: o.Key, Version: o.Version, Generation: o.Generation}
+	add := func(o *object.Object, refused *refusal.Error, isJumpRole bool) {
+		r := Readiness{Key: o.Key, Version: o.Version, Generation: o.Generation, IsJumpRole: isJumpRole}
 		if refused != nil {
 			r.Reason, r.Message = refused.Reason, refused.Message
 		}
@@ -33,12 +36,13 @@ func (inv *Inventory) Readiness() (all []Readiness) {
 		if kind.Group == v1alpha1.GroupVersion.Group {
 			objects, _ := inv.view.List(inv.ctx, kind.Kind) // The Reader logs the error.
 			for o := range inv.each(objects) {
-				add(o, inv.Validate(o, "").Refusal)
+				isSource, err := resolver.IsSource(inv.ctx, inv.view, o)
+				add(o, inv.Validate(o, "").Refusal, isSource && err == nil && o.Identity.Role != nil)
 			}
 		}
 	}
 	for o, refused := range inv.Ignored() {
-		add(o, refused)
+		add(o, refused, false)
 	}
 	return all
 }

@@ -47,6 +47,9 @@ func (inv *Inventory) findProbe(o *object.Object) *brokerv1.Target {
 	if o.AzureIdentity != nil || o.Key == inv.resolver.GlobalSecret() {
 		return inv.azureProbes()[o.Name]
 	}
+	if o.Key.Namespace != "" { // It is valid and granted there.
+		return targetOf(o.Key.Namespace, o)
+	}
 	for namespace := range inv.users(o) {
 		if target := targetOf(namespace.Key.Name, o); inv.sourceFor(target) == o.Name {
 			return target
@@ -63,6 +66,9 @@ func (inv *Inventory) azureProbes() map[string]*brokerv1.Target {
 	}
 	inv.probes = map[string]*brokerv1.Target{}
 	for namespace := range inv.Namespaces() {
+		if !inv.covers(namespace) {
+			continue
+		}
 		own, _ := inv.CredentialsIn(namespace) // Credentials reports the error.
 		for _, o := range append(own, nil) {
 			target := targetOf(namespace, o)

@@ -31,18 +31,18 @@ func (inv *Inventory) Tenants() (tenants []*Tenant, err error) {
 		return nil, err
 	}
 	tenantOf := map[*object.Object]*Tenant{}
-	for _, namespace := range inv.namespaces {
+	for _, namespace := range inv.candidates {
 		tenantOf[namespace] = &Tenant{Namespace: namespace}
 		tenants = append(tenants, tenantOf[namespace])
 	}
 	for o := range inv.each(objects) {
 		switch {
 		case o.Grant != nil:
-			for namespace := range inv.index.Common(&o.Grant.Namespaces) {
+			for namespace := range inv.index().Common(&o.Grant.Namespaces) {
 				tenantOf[namespace].Grants = append(tenantOf[namespace].Grants, o)
 			}
 		case o.Identity != nil, o.AzureIdentity != nil, inv.resolver.IsAzureCredential(o) && o.Key != inv.resolver.GlobalSecret():
-			for namespace := range inv.admittedBy(o) {
+			for namespace := range inv.index().Common(inv.Admissions(o)...) {
 				tenantOf[namespace].Credentials = append(tenantOf[namespace].Credentials, o)
 			}
 		}

@@ -28,12 +28,9 @@ func NewNamespaceIndex(namespaces []*Object) *NamespaceIndex {
 	return index
 }
 
-// Life returns the Life of an indexed namespace, or 0.
-func (index *NamespaceIndex) Life(name string) uint64 {
-	if o := index.byName[name]; o != nil {
-		return o.Life
-	}
-	return 0
+// IsOf reports whether the index was made from these very objects.
+func (index *NamespaceIndex) IsOf(namespaces []*Object) bool {
+	return slices.Equal(index.all, namespaces)
 }
 
 // Common yields the indexed namespaces that are in every set, each once. It tries only the members

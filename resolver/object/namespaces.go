@@ -18,8 +18,11 @@ type Namespaces struct {
 	selector labels.Selector
 }
 
-// OnlyNamespace returns the set of one namespace.
-func OnlyNamespace(name string) *Namespaces { return &Namespaces{list: []string{name}} }
+// AllNamespaces returns the set of all.
+func AllNamespaces() *Namespaces { return &Namespaces{all: true} }
+
+// ListedNamespaces returns the set of those that have one of the names.
+func ListedNamespaces(names ...string) *Namespaces { return &Namespaces{list: sortedSet(names)} }
 
 // Admitted returns the namespaces that a grant covers or an identity admits, with the path of that
 // field. It returns nil for an object that has no such field.

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/inventory"
 	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -27,7 +29,7 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 	}
 	for _, w := range slices.Concat(o.Warnings, v.Warnings) {
 		switch {
-		case w.Code == "roles-beside-aws":
+		case w.Code == object.CodeRolesBesideAWS:
 			rp.add(&rp.Errors, o, w.Code, w.Field, w.Message)
 		case len(o.Problems) == 0:
 			rp.warn(o, w.Code, w.Field, "%s", w.Message)
@@ -51,8 +53,8 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 		rp.checkVault(o)
 	case o.AzureIdentity != nil:
 		rp.checkSharedFederation(o)
-	case v.IsSource && o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && o.Manifest != nil && o.Manifest.GetAnnotations()["credbroker.dev/jump-role"] == "":
-		rp.warn(o, codeUnmarkedJumpRole, "", "is a jump role, and would be handed out after its last role is deleted: annotate it with %s=true", "credbroker.dev/jump-role")
+	case v.IsSource && o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && !o.JumpRole.IsSet():
+		rp.warn(o, codeUnmarkedJumpRole, "", "is a jump role, and a restart after its last role is deleted would hand it out: annotate it with %s=true", v1alpha1.AnnotationJumpRole)
 	}
 }
 
@@ -132,6 +134,25 @@ func (rp *Report) checkServiceAccount(o *object.Object, f *plan.Federation) {
 func (rp *Report) checkAmbiguity(namespace string, refused *refusal.Error) {
 	if o := rp.input.declared[rp.input.keys[refused.Object]]; o != nil && rp.inventory.Validate(o, namespace).Refusal == nil {
 		rp.warn(o, codeAmbiguousRole, "", "is refused on the STS endpoint, since it %s", strings.TrimPrefix(refused.Message, o.Name+" "))
+	}
+}
+
+// checkForEntra names a tenant's Secrets that the Entra endpoint does not serve as gRPC does.
+func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant) {
+	comes := func(access resolver.Access) bool {
+		return slices.ContainsFunc(t.Grants, func(o *object.Object) bool { return access.Accepts(o.Grant) })
+	}
+	for _, o := range t.Credentials {
+		v := rp.verdicts[o.Key]
+		if o.Secret == nil || v.Refusal != nil || v.Azure.IsReference() || rp.input.placeholders[o.Key] != nil || !comes(resolver.EntraEndpoint) {
+			continue
+		}
+		if same, _ := rp.input.Find(ctx, object.IdentitiesWithClientID(v.Azure.ClientID)); len(same) > 0 {
+			rp.warn(o, codeListenersDiffer, object.KeyClientID,
+				"is that of %s, which the Entra endpoint uses, while gRPC uses this Secret: give it the tenant adfs, and no credential of its own", same[0].Name)
+		} else if v.Method != brokerv1.Method_METHOD_WORKLOAD_IDENTITY && comes(resolver.EntraAudience) {
+			rp.warn(o, codeNotReadyForEntra, "", "is not workload identity, so stock ASO cannot use it on the Entra endpoint: federate it, or move its credential to an AzureSharedIdentity")
+		}
 	}
 }
 

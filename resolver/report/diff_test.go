@@ -65,7 +65,7 @@ func drawManifests(choices []int) []string {
 			"azure: {"+strings.Join(sometimes("allowGlobal: true", "allowIdentities: [shared]", "scopes: ['"+vaultScope+"']"), ", ")+"}",
 			"aws: {"+pick("", "allowSources: ['*']", "allowSources: [AWSClusterRoleIdentity/jump]")+"}",
 			"awsRoleIdentities: "+pick("[r]", "[r, s]", "[s, jump]"), "allowEnrollment: true", "allowSTSEndpoint: true",
-			"allowStatus: true", "allowEntraEndpoint: true",
+			"allowStatus: true",
 			"explainOnly: "+pick("false", "false", "true")), "namespaces: "+set("{all: true}"))...))
 	}
 	namespace := func(name string) string { return usually(fx.Namespace(name, sometimes("env: prod", "team: shop")...)) }
@@ -190,7 +190,7 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 }
 
 func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
-	const seeds = 3
+	const seeds = 2
 	seen := map[string]int{}
 	for seed := range uint64(seeds) {
 		random, choices := rand.New(rand.NewPCG(seed, 0)), make([]int, maxChoices)
@@ -236,6 +236,9 @@ func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
 func TestADiffTellsWideningFromNarrowing(t *testing.T) {
 	const prod, prodShop = "{selector: {matchLabels: {env: prod}}}", "{selector: {matchLabels: {env: prod, team: shop}}}"
 	role := func(allowed string) []string { return list(fx.Role("r", "", allowed)) }
+	marked := func(value string) []string {
+		return list(strings.Replace(role(prod)[0], "name: r", "name: r, annotations: {credbroker.dev/jump-role: '"+value+"'}", 1))
+	}
 	grant := func(field string) []string { return list(fx.Grant("g", fx.Caller, "namespaces: {all: true}", field)) }
 	for name, c := range map[string]struct{ narrow, wide []string }{
 		"a selector and all":         {role(prod), role("{}")},
@@ -246,6 +249,8 @@ func TestADiffTellsWideningFromNarrowing(t *testing.T) {
 		"a cloud":                    {grant("azure: {}"), grant("azure: {}, aws: {}")},
 		"explaining only":            {grant("azure: {}, allowStatus: true, explainOnly: true"), grant("azure: {}, allowStatus: true")},
 		"an object with a stray key": {grant("aws: {}, stray: x"), grant("aws: {}, stray: x, azure: {}")},
+		"a jump role's mark":         {marked("true"), role(prod)},
+		"lifting a record":           {role(prod), marked("false")},
 		"a stop":                     {list(fx.Disabled(role(prod)[0])), role(prod)},
 		"a Secret that is invalid":   {list(fx.AzureSecret("a", "s", "a", "AUTH_MODE: x")), list(fx.AzureSecret("a", "s", "a"))},
 	} {

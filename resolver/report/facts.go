@@ -67,6 +67,8 @@ func (rp *Report) addRestrictions(f facts, o *object.Object) {
 	config := rp.resolver.Config()
 	sharesIdentity := len(config.AzureSharedFederation) > 0 || config.AzureAllowPodIdentity
 	switch {
+	case o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && o.JumpRole != object.Lifted:
+		f.add(FactJumpRole, "not lifted")
 	case o.Key == object.ControllerIdentityKey:
 		f.add(FactControllerIdentity, present)
 	case o.AzureIdentity != nil && sharesIdentity:
@@ -80,6 +82,8 @@ func (rp *Report) addRestrictions(f facts, o *object.Object) {
 
 func (rp *Report) isInEffect(o *object.Object) bool {
 	switch {
+	case o.Key.Kind == object.KindKeyVault: // It cannot be disabled.
+		return true
 	case o.Disabled || o.Owner != nil: // An owner only chooses among the Secrets that a caller can name anyway.
 		return false
 	case o.Secret != nil:

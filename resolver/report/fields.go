@@ -37,7 +37,7 @@ const (
 	FactUnreadable = "(unreadable content)"
 	// FactHidesGlobal is that a namespace's Secret, even an invalid one, keeps it from the global credential.
 	FactHidesGlobal = "(hides the global credential)"
-	// FactJumpRole is that only allowSources hands out a role.
+	// FactJumpRole is that only allowSources hands out a role, or that a broker may remember it as such.
 	FactJumpRole = "(jump role)"
 	// FactReservesClientID has the client ID that tenants may not use with the broker's own identity.
 	FactReservesClientID = "(reserves its client ID)"
@@ -73,7 +73,7 @@ var classes = map[string]class{
 
 	// Only these annotations and those under credbroker.dev/ are compared.
 	annotationsPath + "." + v1alpha1.AnnotationDisabled:        neutral, // See FactInEffect.
-	annotationsPath + "." + "credbroker.dev/jump-role":         neutral, // See FactJumpRole.
+	annotationsPath + "." + v1alpha1.AnnotationJumpRole:        neutral, // See FactJumpRole.
 	annotationsPath + "." + v1alpha1.AnnotationExpires:         neutral,
 	annotationsPath + "." + v1alpha1.AnnotationAdopt:           widens,
 	annotationsPath + "." + v1alpha1.AnnotationTakeOver:        widens,

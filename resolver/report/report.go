@@ -90,6 +90,7 @@ func New(ctx context.Context, r *resolver.Resolver) (*Report, error) {
 		callers := rp.inventory.Callers(t)
 		rp.addNamespace(t, callers)
 		rp.addAccess(t, callers)
+		rp.checkForEntra(ctx, t)
 	}
 	rp.checkWhole()
 	return rp, ctx.Err()

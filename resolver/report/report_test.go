@@ -91,7 +91,7 @@ func TestCopiedMistakesAreNamedWithTheirLineAndFix(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, row := range []struct{ right, wrong, field, fix string }{
-		{"allowedNamespaces: {}", "allowedNamespaces:{}", "allowedNamespaces", "a space after its colon"},
+		{"allowedNamespaces:\n    all: true", "allowedNamespaces:{}", "allowedNamespaces", "a space after its colon"},
 		{"list:\n      - test", `list: "test"`, "spec.allowedNamespaces.list", `after "- "`},
 		{"policyARNs:\n    - arn:aws:iam::123456789012:policy/RestrictedCAPAPolicy", `policyARNs: '["RestrictedCAPAPolicy"]'`, "spec.policyARNs", "must be a list, not a string"},
 		{"tags:\n    company: acme industries\n    product: cluster-spinner", `tags: '["company": "acme industries"]'`, "spec.tags", `as "key: value"`},

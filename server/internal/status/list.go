@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -86,11 +87,8 @@ func (t *Table) statuses(ctx context.Context, visible *inventory.Inventory, curs
 	usesOfShared := sync.OnceValue(func() map[string][]namespaceUse {
 		all := map[string][]namespaceUse{}
 		for namespace := range visible.Namespaces() {
-			life, _ := t.resolver.NamespaceLife(ctx, namespace) // A stopped namespace has one too.
 			for _, u := range t.in(namespace) {
-				if object.SameUID(u.namespaceLife, life) {
-					all[u.source] = append(all[u.source], namespaceUse{namespace, u})
-				}
+				all[u.source] = append(all[u.source], namespaceUse{namespace, u})
 			}
 		}
 		return all
@@ -99,7 +97,10 @@ func (t *Table) statuses(ctx context.Context, visible *inventory.Inventory, curs
 		for c := range visible.Credentials(cursor) {
 			var uses []namespaceUse
 			if c.Namespace == "" {
-				uses = usesOfShared()[c.Source]
+				uses = slices.DeleteFunc(usesOfShared()[c.Source], func(u namespaceUse) bool {
+					life, _ := t.resolver.NamespaceLife(ctx, u.namespace) // A stopped namespace has one too.
+					return !object.SameUID(u.namespaceLife, life)
+				})
 			} else if u := t.find(c.Namespace, c.Source); u != nil && object.SameUID(u.namespaceLife, c.NamespaceLife) {
 				uses = []namespaceUse{{c.Namespace, u}}
 			}

@@ -84,6 +84,9 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 	expiring := func(left time.Duration) string {
 		return annotated(password, "credbroker.dev/expires: '"+time.Now().Add(left).Format(time.RFC3339)+"'")
 	}
+	entra := func(ownAudience string) string {
+		return fx.Grant("g", "spiffe://cluster.local/ns/a/sa/app", "namespaces: "+onlyA, "azure: {}", "allowEntraEndpoint: true", "allowEntraAudience: "+ownAudience)
+	}
 	jump := func(spec ...string) string {
 		return annotated(fx.Role("jump", "", onlyA, spec...), "credbroker.dev/jump-role: 'true'")
 	}
@@ -110,6 +113,13 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		{want: "warning credential-expiring", documents: with(expiring(2 * day))},
 		{want: "", documents: with(expiring(31 * day))},
 		{want: "warning invalid-expiry", documents: with(annotated(password, "credbroker.dev/expires: soon"))},
+		{want: "error roles-beside-aws", documents: with(fx.Role("r", "", onlyA), fx.Grant("g", fx.Caller, "namespaces: "+onlyA, "aws: {}", "awsRoleIdentities: [r]"))},
+		{want: "warning unknown-key", documents: with(annotated(password, "credbroker.dev/owner: x"))},
+		{want: "warning disabled, warning misplaced-key", documents: with(fx.Namespace("c", "credbroker.dev/disabled: x"))},
+		{want: "warning wrong-partition", documents: with(fx.Role("r", "", onlyA, `inlinePolicy: '{"Resource": "arn:aws-cn:s3:::b"}'`))},
+		{want: "", documents: with(password, entra("false"))},
+		{want: "warning not-ready-for-entra", documents: with(password, entra("true"))},
+		{want: "warning listeners-differ", documents: with(password, fx.SharedIdentity("a", onlyA), entra("false"))},
 		{want: "warning near-name", documents: with(fx.AzureSecret("a", "aso-credentials", "a"))},
 		{want: "warning suspect-value", documents: with(strings.Replace(password, fx.Password("a"), "${PASSWORD}", 1))},
 		{want: "warning unmarked-jump-role", documents: with(fx.Role("jump", "", onlyA), fx.Role("r", "Role/jump", onlyA))},

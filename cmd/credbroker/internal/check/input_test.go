@@ -51,6 +51,9 @@ func TestMistakesOfRepositoriesAndTheirToolsAreNamed(t *testing.T) {
 		"a misspelt role in a grant": {grant("awsRoleIdentities: [gren]"), list("spec.awsRoleIdentities", "gren", "[missing-reference]")},
 		"a misspelt shared identity": {grant("azure: {allowIdentities: [gren]}"), list("spec.azure.allowIdentities", "[missing-reference]")},
 		"a misspelt source":          {grant("aws: {allowSources: [AWSClusterStaticIdentity/gren]}"), list("spec.aws.allowSources", "[missing-reference]")},
+		"roles beside aws":           {fx.Join(fx.Role("r", "", onlyA), grant("aws: {}", "awsRoleIdentities: [r]")), list("[roles-beside-aws]", "1 error")},
+		"an unknown key":             {annotated(own, "credbroker.dev/expiry: x"), list("credbroker.dev/expiry", "[unknown-key]")},
+		"an unknown key of a vault":  {keyVault(", labels: {credbroker.dev/purge: x}"), list("credbroker.dev/purge", "[unknown-key]")},
 		"a jump role with no mark":   {fx.Join(fx.Role("jump", "", onlyA), fx.Role("r", "Role/jump", onlyA)), list("[unmarked-jump-role]")},
 
 		"a vault's misspelt field": {keyVault("", "tenantID: "+fx.Tenant), list(":4: error: KeyVault/a/vault", "tenantID")},
@@ -60,6 +63,8 @@ func TestMistakesOfRepositoriesAndTheirToolsAreNamed(t *testing.T) {
 
 		"a SopsSecret":            {sopsSecret, list(unreadable, "SopsSecret")},
 		"ASO's operatorSpec":      {operatorSpec, list(unreadable)},
+		"encrypted names":         {strings.Replace(sopsSecret, "name: aso-credential", "name: 'ENC[x]'", 1), list(unreadable)},
+		"keys from another tool":  {fx.Join(fx.Static("s", onlyA), strings.NewReplacer("namespace: a", "namespace: "+fx.BrokerNamespace, "aso-credential", "s-keys").Replace(vaultSecret)), list("0 errors, 0 warnings, 1 unreadable")},
 		"an unknown tool":         {vaultSecret, list(unreadable)},
 		"a tool that uses a name": {onePassword, list(unreadable)},
 		"what only reads it":      {consumer, list(global, "0 errors, 0 warnings\n")},
