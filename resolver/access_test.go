@@ -200,7 +200,7 @@ func TestAnExplanationSaysWhetherTheCallerItselfWasRefused(t *testing.T) {
 	for callers, want := range map[[2]string]bool{
 		{fx.Caller}: true, {onCall}: true, {onCall, "stranger"}: true, {"stranger"}: false, {fx.Caller, onCall}: false,
 	} {
-		if e := testenv.Must(r.Trace(t.Context(), callers[0], callers[1], &req)); e.Authorized != want || e.Refusal == nil {
+		if e := testenv.Must(r.Explain(t.Context(), callers[0], callers[1], &req)); e.Authorized != want || e.Refusal == nil {
 			t.Errorf("%q: got %+v, want a refusal with Authorized %t", callers, e, want)
 		}
 	}

@@ -175,7 +175,7 @@ func (rs *resolution) azureFederation(o *object.Object, c *object.AzureSecret) (
 	}
 	f := &plan.Federation{
 		Namespace: o.Key.Namespace, ServiceAccount: cmp.Or(c.ServiceAccount, defaultServiceAccount),
-		Audiences: rs.ownFederation.Audiences, Lifetime: assertionLifetime,
+		Audiences: rs.tenantAudiences, Lifetime: assertionLifetime,
 	}
 	return f, rs.checkServiceAccount(o, object.KeyServiceAccount, f)
 }
@@ -201,7 +201,9 @@ func (rs *resolution) checkBrokerIdentityUse(o *object.Object, c *object.AzureSe
 		return err
 	}
 	// Its client ID is enough, even if the rest is invalid.
-	switch g, _ := global.Secret.AsGlobalCredential(); {
+	switch g, problems := global.Secret.AsGlobalCredential(); {
+	case len(problems) == 0 && g.ClientID == "" && c.Method != brokerv1.Method_METHOD_MANAGED_IDENTITY:
+		// A system-assigned identity trusts no token of the broker's.
 	case g.ClientID == c.ClientID:
 		return invalidField(o, object.KeyClientID, "is the global credential's: give the tenant an identity of its own")
 	case !object.IsGUID(g.ClientID) && g.ClientID+g.SubscriptionID != "":

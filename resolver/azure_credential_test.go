@@ -1,6 +1,7 @@
 package resolver_test
 
 import (
+	"bytes"
 	"encoding/asn1"
 	"encoding/base64"
 	"encoding/pem"
@@ -96,6 +97,37 @@ func TestATenantCannotUseAMisspeltGlobalClientID(t *testing.T) {
 	}}))
 }
 
+var systemAssigned = strings.Replace(fx.AzureIDs(fx.BrokerNamespace, fx.GlobalSecret, "global"), fx.GUID("global"), `""`, 1)
+
+func TestOnlyPodIdentityCouldReachASystemAssignedGlobalCredential(t *testing.T) {
+	own := fx.AzureIDs("a", fx.NamespaceSecret, "a")
+	config := resolver.Config{AzureSharedFederation: list("a"), AzureAllowPodIdentity: true}
+	decide(t, list(fx.GrantAll(), systemAssigned), forDefaultCredential("Secret/a/aso-credential", []decision{
+		{name: "shared federation", objects: list(own), config: config},
+		{name: "pod identity", objects: list(own + "\n  AUTH_MODE: podidentity"), config: config, reason: invalid, says: list("must be a GUID")},
+	}))
+}
+
+func TestTenantsTokensCanHaveAnotherAudienceThanTheClouds(t *testing.T) {
+	const ofASO = "api://AzureADTokenExchange"
+	audienceIs := func(want string) func(*testing.T, *plan.Plan) {
+		return func(t *testing.T, p *plan.Plan) {
+			if got := p.Base().Federation.Audiences; !slices.Equal(got, list(want)) {
+				t.Errorf("the audiences are %q, want %s", got, want)
+			}
+		}
+	}
+	gov := testenv.Must(resolver.NamedAzureCloud("usgov"))
+	decide(t, list(fx.GrantAll(), fx.AzureIDs("a", fx.NamespaceSecret, "a")), forDefaultCredential("Secret/a/aso-credential", []decision{
+		{name: "the cloud's", config: resolver.Config{AzureCloud: gov}, verify: audienceIs(ofASO + "USGov")},
+		{name: "ASO's", config: resolver.Config{AzureCloud: gov, AzureFederationAudience: ofASO}, verify: audienceIs(ofASO)},
+		{
+			name: "the broker's own token keeps the cloud's", verify: audienceIs(ofASO + "USGov"),
+			config: resolver.Config{AzureCloud: gov, AzureFederationAudience: ofASO, AzureSharedFederation: list("a")},
+		},
+	}))
+}
+
 func TestTheGlobalSecretHasItsOwnOrderOfMethods(t *testing.T) {
 	ids := func(more ...string) string {
 		return fx.AzureIDs(fx.BrokerNamespace, fx.GlobalSecret, "global", more...)
@@ -107,6 +139,13 @@ func TestTheGlobalSecretHasItsOwnOrderOfMethods(t *testing.T) {
 		{name: "a secret", objects: list(ids("AZURE_CLIENT_SECRET: s")), method: bySecret},
 		{name: "a certificate before a secret", objects: list(fx.WithCertificate(ids("AZURE_CLIENT_SECRET: s"), []byte(cert+key))), method: byCertificate},
 		{name: "workload identity first", objects: list(ids("AZURE_CLIENT_SECRET: s", "USE_WORKLOAD_IDENTITY_AUTH: true")), method: byWorkload, verify: subjectIs("")},
+		{name: "a blank client ID", objects: list(systemAssigned), method: byManaged, verify: func(t *testing.T, p *plan.Plan) {
+			if p.Azure().ClientID != "" {
+				t.Errorf("the client ID is %q", p.Azure().ClientID)
+			}
+		}},
+		{name: "a blank client ID beside a secret", objects: list(systemAssigned + "\n  AZURE_CLIENT_SECRET: s"), reason: invalid, says: list("AZURE_CLIENT_ID")},
+		{name: "a misspelt client ID", objects: list(strings.Replace(ids(), "CLIENT_ID", "CLIENTID", 1)), reason: invalid, says: list("AZURE_CLIENT_ID")},
 		{name: "a switch that is neither on nor off", objects: list(ids("USE_WORKLOAD_IDENTITY_AUTH: please")), reason: invalid},
 	}))
 }
@@ -132,6 +171,8 @@ func TestCertificatesAreReadInEveryUsualForm(t *testing.T) {
 	utf16 := testenv.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cert + key))
 	// Each count of 0x010001 rounds becomes 0x7f0001, without the work of encoding that.
 	costly := strings.ReplaceAll(pfx(pkcs12.Modern2023.WithIterations(0x010001), ""), "\x02\x03\x01\x00\x01", "\x02\x03\x7f\x00\x01")
+	// Its serial number, 1, follows its version.
+	negative := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: bytes.Replace(parsed.Raw, []byte{2, 1, 2, 2, 1, 1}, []byte{2, 1, 2, 2, 1, 0xff}, 1)}))
 	// These are no valid keys, so a refusal for their size shows that none was parsed.
 	huge := func(kind string, bits uint, numbers int) string {
 		der, err := asn1.Marshal(slices.Repeat(list(new(big.Int).Lsh(big.NewInt(1), bits-1)), numbers))
@@ -168,7 +209,9 @@ func TestCertificatesAreReadInEveryUsualForm(t *testing.T) {
 		{name: "no certificate", objects: with(key), reason: invalid, says: list("no certificate")},
 		{name: "a file's name", objects: with("/etc/PLANTED.pem"), reason: invalid, says: list("not its name")},
 		{name: "a PFX that is too much work", objects: with(costly), reason: invalid, says: list("rounds")},
-		{name: "a key at the limit is parsed", objects: with(huge("RSA PRIVATE KEY", 8192, 5)), reason: invalid, says: list("damaged")},
+		{name: "a key at the limit is parsed", objects: with(huge("RSA PRIVATE KEY", 8192, 5)), reason: invalid, says: list("private key that cannot be read")},
+		{name: "a negative serial number", objects: with(negative + key), reason: invalid, says: list("negative serial number")},
+		{name: "one in the chain", objects: with(negative + cert + key), method: byCertificate},
 		{name: "a key past the limit", objects: with(huge("RSA PRIVATE KEY", 8193, 1)), reason: invalid, says: list("8192 bits")},
 		{name: "a key past the limit, in PKCS#8", objects: with(huge("PRIVATE KEY", 8193, 1)), reason: invalid, says: list("8192 bits")},
 		{name: "a key of very many numbers", objects: with(huge("RSA PRIVATE KEY", 2048, 100)), reason: invalid, says: list("8192 bits")},

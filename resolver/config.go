@@ -32,6 +32,8 @@ type Config struct {
 	// AzureSharedFederation lists the namespaces, or "*", whose workload identity
 	// uses the broker's own token. They can use one another's identities.
 	AzureSharedFederation []string
+	// AzureFederationAudience is that of the tokens of tenants' ServiceAccounts. Empty means the cloud's.
+	AzureFederationAudience string
 	// AzureAllowPodIdentity lets any tenant use the managed identities that are
 	// attached to the broker's node or pod.
 	AzureAllowPodIdentity bool
@@ -68,6 +70,9 @@ func (c Config) complete() (Config, error) {
 	}
 	if key := c.globalSecret(); !object.IsNamespaceName(key.Namespace) || !object.IsObjectName(key.Name) {
 		return c, fmt.Errorf("--azure-global-secret: %q is not NAMESPACE/NAME", c.AzureGlobalSecret)
+	}
+	if !object.IsPrintable(c.AzureFederationAudience) {
+		return c, fmt.Errorf("--azure-federation-audience: %q has a space, or a character that is not ASCII", c.AzureFederationAudience)
 	}
 	for _, name := range c.AzureSharedFederation {
 		if name != "*" && !object.IsNamespaceName(name) {

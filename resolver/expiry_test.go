@@ -25,7 +25,7 @@ func TestExplainWarnsOfACertificateNearOrPastItsEnd(t *testing.T) {
 				time.Sleep(time.Until(certificate.NotAfter) - left)
 				r := newResolver(t, open(t, resolver.Kinds{}, append(objects, sharedGrant)...), resolver.Config{})
 				req := testenv.Must(r.Parse(fx.Azure("a", nil), nil))
-				steps, _, err := r.Explain(t.Context(), fx.Caller, "", &req)
+				steps, _, err := explain(t, r, fx.Caller, "", &req)
 				testenv.NoError(t, err)
 				var got, want string
 				for _, step := range steps {

@@ -86,7 +86,7 @@ func (row decision) parse(r *resolver.Resolver) (resolver.Request, error) {
 
 // explain returns Explain's result in parts.
 func explain(t testing.TB, r *resolver.Resolver, caller, asCaller string, req *resolver.Request) ([]*brokerv1.Step, *plan.Plan, error) {
-	e, err := r.Trace(t.Context(), caller, asCaller, req)
+	e, err := r.Explain(t.Context(), caller, asCaller, req)
 	switch {
 	case err != nil:
 		return nil, nil, err

@@ -4,26 +4,14 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Kinds says which custom resources a Reader reads.
-type Kinds struct {
-	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
-	CAPA bool
-	// CAPASecretNamespace holds the Secrets of CAPA's static identities. Empty
-	// means "capa-system".
-	CAPASecretNamespace string
-	// AzureOwners are the kinds of the owners between a resource and its resource
-	// group. AzureResourceGroup and ASO's ResourceGroup are added if it has neither.
-	AzureOwners []schema.GroupKind
-	// KeepManifests keeps what a report needs and a request does not, including KeyVault objects.
-	KeepManifests bool
-}
+type Kinds = object.Kinds
 
 // DefaultMaxStaleness is how long a Reader that has lost its source keeps serving
 // what it last saw.

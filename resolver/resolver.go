@@ -7,6 +7,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,12 +28,12 @@ type Resolver struct {
 	forStatus bool
 
 	// These are computed once from reader and config.
-	kinds         object.Kinds
-	ownerKinds    []schema.GroupKind
-	globalSecret  object.Key
-	armScope      string
-	armResources  []string
-	ownFederation *plan.Federation // the broker's own token, for Azure
+	ownerKinds      []schema.GroupKind
+	globalSecret    object.Key
+	armScope        string
+	armResources    []string
+	tenantAudiences []string         // of tenants' tokens, for Azure
+	ownFederation   *plan.Federation // the broker's own token, for Azure
 }
 
 // New returns a Resolver, or an error that names what is wrong with config.
@@ -41,11 +42,11 @@ func New(reader Reader, config Config) (*Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
-	kinds := object.Kinds(reader.Kinds())
 	return &Resolver{
-		reader: reader, config: config, kinds: kinds, ownerKinds: kinds.Owners(), globalSecret: config.globalSecret(),
+		reader: reader, config: config, ownerKinds: reader.Kinds().Owners(), globalSecret: config.globalSecret(),
 		armScope: config.AzureCloud.armScope(), armResources: config.AzureCloud.armResources(),
-		ownFederation: &plan.Federation{Audiences: []string{config.AzureCloud.federationAudience}, Lifetime: assertionLifetime},
+		tenantAudiences: []string{cmp.Or(config.AzureFederationAudience, config.AzureCloud.federationAudience)},
+		ownFederation:   &plan.Federation{Audiences: []string{config.AzureCloud.federationAudience}, Lifetime: assertionLifetime},
 	}, nil
 }
 
@@ -75,9 +76,9 @@ type Explanation struct {
 	Authorized bool
 }
 
-// Trace is Resolve, with the steps that it took. With asCaller it decides for that caller and
+// Explain is Resolve, with the steps that it took. With asCaller it decides for that caller and
 // from all of its grants, if caller's own grant allows. An error means that no check was made.
-func (r *Resolver) Trace(ctx context.Context, caller, asCaller string, req *Request) (*Explanation, error) {
+func (r *Resolver) Explain(ctx context.Context, caller, asCaller string, req *Request) (*Explanation, error) {
 	if len(asCaller) > maxObjectName || !object.IsPrintable(asCaller) {
 		return nil, invalid("as_caller", "is %.100q, not a caller's name", asCaller)
 	}

@@ -2,7 +2,8 @@
 // or CI.
 //
 // A change is applied whole or not at all. While any file cannot be read, the last
-// good view stays in service, because dropping that file would look like absence.
+// good view stays in service, because dropping that file would look like absence. Only
+// a stop in another file applies meanwhile.
 package folder
 
 import (
@@ -54,7 +55,7 @@ func (o *Options) validate() error {
 			return fmt.Errorf("--exclude: %q: %w", glob, err)
 		}
 	}
-	return object.Kinds(o.Kinds).Validate()
+	return o.Kinds.Validate()
 }
 
 // Reader implements resolver.Reader.

@@ -95,6 +95,24 @@ func TestABrokenFileKeepsTheLastGoodViewForAWhile(t *testing.T) {
 	})
 }
 
+func TestAStopAppliesWhileAnotherFileIsBroken(t *testing.T) {
+	secret := fx.AzureSecret("a", fx.NamespaceSecret, "a")
+	run(t, func(r running) {
+		broken := fx.Write(r.t, r.dir, "other.yaml", "kind: [")
+		fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(secret))
+		time.Sleep(time.Second)
+		r.expect("CREDENTIAL_DISABLED", 0)
+		fx.Write(r.t, r.dir, "own.yaml", secret)
+		r.expect("CREDENTIAL_DISABLED", 5*time.Second)
+		if r.Staleness() == 0 {
+			r.t.Error("the folder no longer counts as broken")
+		}
+		testenv.NoError(r.t, os.Remove(broken))
+		time.Sleep(time.Second)
+		r.expect(own, 0)
+	})
+}
+
 func TestAFileThatIsBeingRewrittenNeverLooksAbsent(t *testing.T) {
 	secret := []byte(fx.AzureSecret("a", fx.NamespaceSecret, "a"))
 	t.Run("emptied by a shell", func(t *testing.T) {
@@ -135,7 +153,7 @@ func TestABusyFileHoldsUpNoRevocation(t *testing.T) {
 	run(t, func(r running) {
 		testenv.NoError(r.t, os.Remove(filepath.Join(r.dir, "own.yaml")))
 		for i := range 20 {
-			fx.Write(r.t, r.dir, "status.json", strings.Repeat(" ", i))
+			fx.Write(r.t, r.dir, "status.json", "{}"+strings.Repeat(" ", i))
 			time.Sleep(150 * time.Millisecond)
 		}
 		r.expect(global, 0)

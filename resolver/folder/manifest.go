@@ -41,7 +41,7 @@ type parser struct {
 
 // parseFile gives version to the objects, as their resourceVersion.
 func parseFile(path, version string, data []byte, options *Options) *content {
-	p := parser{&content{path: path}, object.Kinds(options.Kinds), options.DefaultNamespace}
+	p := parser{&content{path: path}, options.Kinds, options.DefaultNamespace}
 	for doc, fault := range documents(data) {
 		if fault == nil {
 			fault = p.addManifest(manifest{document: doc, file: path, version: version})

@@ -112,6 +112,8 @@ func (r *Reader) applyChange(ctx context.Context, files []file) error {
 			r.seen = files
 			if err == nil {
 				r.publish(next)
+			} else {
+				r.publishStops(contents)
 			}
 			return err
 		}
@@ -154,6 +156,16 @@ func (r *Reader) publish(s *snapshot) {
 		for _, note := range s.notes[:min(len(s.notes), maxLogged)] {
 			log.Warn("manifest skipped", "file", note.File, "line", note.Line, "problem", note.Message)
 		}
+	}
+}
+
+// publishStops applies, of a change that cannot be applied whole, the objects that it disables.
+func (r *Reader) publishStops(contents []*content) {
+	current := *r.state.Load()
+	if stopped := current.withStops(contents); stopped != nil {
+		current.snapshot = stopped
+		r.state.Store(&current)
+		r.watchers.NotifyAll()
 	}
 }
 

@@ -51,6 +51,28 @@ func newSnapshot(contents []*content, previous *snapshot) (*snapshot, error) {
 	return s, errors.Join(errs...)
 }
 
+// withStops returns a copy of s with the objects that contents newly disable, or nil if there are none.
+func (s *snapshot) withStops(contents []*content) *snapshot {
+	var stops []*object.Object
+	for _, c := range contents {
+		for _, o := range c.objects {
+			if old := s.get(o.Key); o.Disabled && old != nil && !old.Disabled {
+				stops = append(stops, o)
+			}
+		}
+	}
+	if len(stops) == 0 {
+		return nil
+	}
+	next := &snapshot{contents: s.contents, serviceAccounts: s.serviceAccounts, notes: s.notes, hasBlankFile: s.hasBlankFile, tokenFolder: s.tokenFolder}
+	next.Follow(&s.Catalog)
+	objects, _ := s.Catalog.List(context.Background(), "") // A Catalog never fails.
+	for _, o := range append(objects, stops...) {
+		next.Set(o.Key, o)
+	}
+	return next
+}
+
 func (s *snapshot) add(o *object.Object) error {
 	switch first := s.get(o.Key); {
 	case o.Key.Kind == object.KindServiceAccount:

@@ -32,7 +32,7 @@ func (inv *Inventory) Readiness() (all []Readiness) {
 		}
 		all = append(all, r)
 	}
-	for _, kind := range object.Kinds(inv.resolver.Reader().Kinds()).Resources() {
+	for _, kind := range inv.resolver.Reader().Kinds().Resources() {
 		if kind.Group == v1alpha1.GroupVersion.Group {
 			objects, _ := inv.view.List(inv.ctx, kind.Kind) // The Reader logs the error.
 			for o := range inv.each(objects) {

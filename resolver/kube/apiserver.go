@@ -1,7 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,22 +85,52 @@ func (api *apiServer) discover(ctx context.Context, k *kind) (*schema.GroupVersi
 	if err != nil {
 		return nil, err
 	}
+	var first *schema.GroupVersionResource
+	var stored string // the hash of first's storage version
 	for _, version := range versions {
-		var served metav1.APIResourceList
-		if err := api.getJSON(ctx, "/apis/"+k.Group+"/"+version, &served); err != nil {
-			return nil, err
+		if first != nil && storageVersionHash(k.WithVersion(version)) != stored {
+			continue
 		}
-		for _, r := range served.APIResources {
-			switch isSubresource := strings.Contains(r.Name, "/"); {
-			case r.Kind != k.Kind || isSubresource:
-			case r.Namespaced != k.namespaced:
-				return nil, fmt.Errorf("%s has the wrong scope: namespaced is %t", k.GroupKind, r.Namespaced)
-			default:
-				return &schema.GroupVersionResource{Group: k.Group, Version: version, Resource: r.Name}, nil
-			}
+		r, err := api.findResource(ctx, k, version)
+		if err != nil {
+			return nil, err
+		} else if r == nil {
+			continue
+		}
+		resource := &schema.GroupVersionResource{Group: k.Group, Version: version, Resource: r.Name}
+		if !k.anyVersion || r.StorageVersionHash == storageVersionHash(k.WithVersion(version)) {
+			return resource, nil
+		}
+		first, stored = cmp.Or(first, resource), r.StorageVersionHash
+	}
+	if first == nil {
+		return nil, errNotInstalled
+	}
+	return first, nil
+}
+
+// findResource returns nil if that version of k's group does not serve k.
+func (api *apiServer) findResource(ctx context.Context, k *kind, version string) (*metav1.APIResource, error) {
+	var served metav1.APIResourceList
+	if err := api.getJSON(ctx, "/apis/"+k.Group+"/"+version, &served); err != nil {
+		return nil, err
+	}
+	for _, r := range served.APIResources {
+		switch isSubresource := strings.Contains(r.Name, "/"); {
+		case r.Kind != k.Kind || isSubresource:
+		case r.Namespaced != k.namespaced:
+			return nil, fmt.Errorf("%s has the wrong scope: namespaced is %t", k.GroupKind, r.Namespaced)
+		default:
+			return &r, nil
 		}
 	}
-	return nil, errNotInstalled
+	return nil, nil
+}
+
+// storageVersionHash is how discovery names the version in which a kind is stored.
+func storageVersionHash(kind schema.GroupVersionKind) string {
+	sum := sha256.Sum256([]byte(kind.Group + "/" + kind.Version + "/" + kind.Kind))
+	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 // versionsOf returns the versions of a group to try, the preferred one first.

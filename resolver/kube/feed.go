@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -38,10 +39,11 @@ func newFeed(r *Reader, k *kind, namespace string) *feed {
 
 // run retries until ctx ends, or a custom resource is no longer served.
 func (f *feed) run(ctx context.Context, from collection) error {
-	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 2 * f.reader.heartbeatInterval()}
-	pause := backoff.DelayFunc()
+	pause := retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * f.reader.heartbeatInterval()}
+	// The reflector retries a watch by itself, by default up to 30 s apart.
+	ofWatch := &wait.Backoff{Duration: pause.Min, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: pause.Max}
 	reflector := cache.NewReflectorWithOptions(f.source(from), nil, f,
-		cache.ReflectorOptions{Name: f.name, TypeDescription: f.kind.name, Backoff: new(backoff)})
+		cache.ReflectorOptions{Name: f.name, TypeDescription: f.kind.name, Backoff: ofWatch})
 	for {
 		started := now()
 		err := reflector.ListAndWatchWithContext(ctx)
@@ -53,12 +55,12 @@ func (f *feed) run(ctx context.Context, from collection) error {
 		case err != nil:
 			f.fail(err)
 		case now()-started > watchDuration:
-			pause = backoff.DelayFunc()
+			pause.Reset()
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause()):
+		case <-time.After(pause.Next(0)):
 		}
 	}
 }

@@ -29,6 +29,9 @@ type kind struct {
 	name       string // the Kind of its objects' keys
 	namespaced bool
 	required   bool
+	// anyVersion is set if only metadata is read. The storage version is then preferred, since any
+	// other needs the conversion webhook to be up.
+	anyVersion bool
 	open       func(schema.GroupVersionResource, string) collection
 	parse      func(metav1.Object) *object.Object
 
@@ -39,7 +42,7 @@ type kind struct {
 }
 
 func (r *Reader) newKinds() []*kind {
-	api, custom := r.api, object.Kinds(r.opts.Kinds)
+	api, custom := r.api, r.opts.Kinds
 	namespaces := &kind{name: object.KindNamespace, required: true, open: api.metadataOnly, parse: object.NewNamespace}
 	namespaces.resource.Store(&namespaceResource)
 	secrets := &kind{name: object.KindSecret, namespaced: true, required: true, open: api.secrets, parse: r.parseSecret}
@@ -54,7 +57,7 @@ func (r *Reader) newKinds() []*kind {
 	}
 	for _, gk := range custom.Owners() {
 		kinds = append(kinds, &kind{
-			GroupKind: gk, name: gk.String(), namespaced: true, open: api.metadataOnly,
+			GroupKind: gk, name: gk.String(), namespaced: true, anyVersion: true, open: api.metadataOnly,
 			parse: func(o metav1.Object) *object.Object { return object.NewOwner(gk, o) },
 		})
 	}

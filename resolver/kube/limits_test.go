@@ -73,8 +73,8 @@ func TestOversizedSecretsAreListedInSmallPagesAndNotKept(t *testing.T) {
 	if kept := liveHeap() - before; kept > allowance {
 		t.Errorf("%d bytes are kept, want at most %d", kept, allowance)
 	}
-	if got := largestPage.Load(); got > allowance {
-		t.Errorf("a page had %d bytes, want at most %d", got, allowance)
+	if got := largestPage.Load(); got == 0 || got > allowance {
+		t.Errorf("the largest page had %d bytes, want 1 to %d", got, allowance)
 	}
 	for i := range count {
 		o := await(t, r, secretKey(namespace, fmt.Sprintf("s-%03d", i)), true)
@@ -87,14 +87,14 @@ func TestOversizedSecretsAreListedInSmallPagesAndNotKept(t *testing.T) {
 func TestANamespacePastItsShareOfMemoryFailsAloneUntilThereIsRoom(t *testing.T) {
 	c := kubetest.Shared(t)
 	full, other := c.Namespace(t, "full"), c.Namespace(t, "other")
-	createSecrets(t, c, full, 65, "AZURE_CLIENT_CERTIFICATE", 255<<10)
+	createSecrets(t, c, full, 66, "AZURE_CLIENT_CERTIFICATE", 255<<10)
 	createSecrets(t, c, other, 1, "AZURE_CLIENT_CERTIFICATE", 255<<10)
 	r := synced(t, c.Config, kube.Options{Namespaces: []string{full, other}, MaxStaleness: 10 * time.Second})
 	problemsOf := func(namespace, name string) string {
 		o := await(t, r, secretKey(namespace, name), true)
 		return o.Describe(o.Problems)
 	}
-	if got := problemsOf(full, "s-064"); !strings.Contains(got, "16 MiB") {
+	if got := problemsOf(full, "s-065"); !strings.Contains(got, "16 MiB") {
 		t.Errorf("the last Secret has the problems %q, want the limit", got)
 	}
 	if got := problemsOf(full, "s-000") + problemsOf(other, "s-000"); got != "" {
@@ -104,7 +104,7 @@ func TestANamespacePastItsShareOfMemoryFailsAloneUntilThereIsRoom(t *testing.T) 
 	c.Delete(t, secret(full, "s-000"))
 	c.Delete(t, secret(full, "s-001"))
 	testenv.Eventually(t, func() error {
-		if got := problemsOf(full, "s-064"); got != "" {
+		if got := problemsOf(full, "s-065"); got != "" {
 			return fmt.Errorf("with room again, it still has the problems %q", got)
 		}
 		return nil
@@ -140,6 +140,12 @@ func TestOneNamespacesReadsAreBoundedAndLeaveRoomForOthers(t *testing.T) {
 		running.Go(func() { started.Done(); _ = read(busy) })
 	}
 	started.Wait()
+	testenv.Eventually(t, func() error {
+		if got := hanging.Load(); got < wantAtMost {
+			return fmt.Errorf("only %d requests have reached the API server", got)
+		}
+		return nil
+	})
 	testenv.NoError(t, read(other))
 	if got := hanging.Load(); got > wantAtMost {
 		t.Errorf("one namespace has %d requests at the API server, want at most %d", got, wantAtMost)

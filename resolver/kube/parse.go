@@ -28,7 +28,7 @@ func (r *Reader) releaseMemory() {
 
 func (r *Reader) parseResource(item metav1.Object) *object.Object {
 	whole := item.(*unstructured.Unstructured)
-	o := object.Kinds(r.opts.Kinds).NewResource(whole.GetKind(), whole, whole.Object["spec"])
+	o := r.opts.Kinds.NewResource(whole.GetKind(), whole, whole.Object["spec"])
 	o.ReadStatus(whole.Object["status"])
 	return o
 }

@@ -3,9 +3,11 @@ package kube
 import (
 	"context"
 	"fmt"
+	"math"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -23,42 +25,30 @@ var overQuota = object.Problem{Message: fmt.Sprintf(
 // quota records the objects of a feed, and how many bytes each namespace uses.
 type quota struct {
 	sizes   map[object.Key]int // of every object, as it is kept
-	used    map[string]int     // by namespace
-	refused map[object.Key]int // the size that each would need
+	used    *limit.Quota
+	refused map[object.Key]bool
 }
 
 func newQuota() *quota {
-	return &quota{sizes: map[object.Key]int{}, used: map[string]int{}, refused: map[object.Key]int{}}
+	return &quota{sizes: map[object.Key]int{}, used: limit.NewQuota(namespaceQuota, math.MaxInt), refused: map[object.Key]bool{}}
 }
 
-// admit returns o or, if o's namespace is over its quota, an invalid object in o's place.
+// admit returns o or, if o's namespace is at its quota, an invalid object in o's place.
 func (q *quota) admit(o *object.Object) *object.Object {
 	q.remove(o.Key)
 	size := o.Size()
-	if !q.fits(o.Key.Namespace, size) {
-		q.sizes[o.Key], q.refused[o.Key] = 0, size
+	if size > 0 && !q.used.Acquire(o.Key.Namespace, size) {
+		q.sizes[o.Key], q.refused[o.Key] = 0, true
 		return o.Shrink(overQuota)
 	}
 	q.sizes[o.Key] = size
-	q.use(o.Key.Namespace, size)
 	return o
 }
 
 func (q *quota) remove(key object.Key) {
-	q.use(key.Namespace, -q.sizes[key])
+	q.used.Release(key.Namespace, q.sizes[key])
 	delete(q.sizes, key)
 	delete(q.refused, key)
-}
-
-func (q *quota) fits(namespace string, size int) bool {
-	return q.used[namespace]+size <= namespaceQuota
-}
-
-func (q *quota) use(namespace string, size int) {
-	q.used[namespace] += size
-	if q.used[namespace] == 0 {
-		delete(q.used, namespace)
-	}
 }
 
 // refetch reads again each refused object that now fits its quota. The watch will not deliver these
@@ -77,8 +67,8 @@ func (r *Reader) refetch(ctx context.Context) {
 func (f *feed) refusedThatFit() (keys []object.Key) {
 	f.storing.Lock()
 	defer f.storing.Unlock()
-	for key, size := range f.quota.refused { // in random order, so that namespaces share the reads
-		if len(keys) < maxRefetches && f.quota.fits(key.Namespace, size) {
+	for key := range f.quota.refused { // in random order, so that namespaces share the reads
+		if used, _ := f.quota.used.Held(key.Namespace); len(keys) < maxRefetches && used < namespaceQuota {
 			keys = append(keys, key)
 		}
 	}

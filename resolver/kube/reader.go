@@ -55,7 +55,7 @@ func (o Options) validate() error {
 	if o.MaxStaleness != 0 && o.MaxStaleness < time.Second {
 		return fmt.Errorf("--max-staleness: %v is less than a second", o.MaxStaleness)
 	}
-	return object.Kinds(o.Kinds).Validate()
+	return o.Kinds.Validate()
 }
 
 // Reader is a resolver.Reader on an API server. It refuses everything until Run

@@ -180,6 +180,30 @@ func TestAKindThatIsNotInstalledIsAbsentUntilItIs(t *testing.T) {
 	})
 }
 
+func TestAnOwnerIsReadWhileItsConversionWebhookIsDown(t *testing.T) {
+	c := kubetest.Shared(t)
+	version := func(name string, storage bool) string {
+		return fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object}}}", name, storage)
+	}
+	// Nothing listens at the webhook's address.
+	crd := fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: groups.converted.example}, spec: {
+		group: converted.example, scope: Namespaced, names: {kind: Group, plural: groups}, versions: [%s, %s],
+		conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/convert"}}}}}`,
+		version("v1api20200601", false), version("v1api20200601storage", true))
+	c.Apply(t, crd)
+	t.Cleanup(func() { c.Delete(t, crd) })
+	kind, namespace := schema.GroupKind{Group: "converted.example", Kind: "Group"}, c.Namespace(t, "team")
+	testenv.Eventually(t, func() error {
+		group := kubetest.Decode(t, "{apiVersion: converted.example/v1api20200601storage, kind: Group, metadata: {name: g, namespace: "+namespace+"}}")[0]
+		return c.Client.Create(t.Context(), group)
+	})
+	r := run(t, c.Config, kube.Options{Kinds: resolver.Kinds{AzureOwners: []schema.GroupKind{kind}}})
+	testenv.NoError(t, r.WaitForSync(t.Context()))
+	if o, err := get(t.Context(), r, true, object.Key{Kind: kind.String(), Namespace: namespace, Name: "g"}); o == nil {
+		t.Errorf("it is not found: %v", err)
+	}
+}
+
 func TestAForbiddenKindIsAnErrorForThoseWhoNeedItUntilItIsAllowed(t *testing.T) {
 	c := kubetest.Shared(t)
 	user := c.Namespace(t, "user")

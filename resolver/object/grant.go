@@ -42,9 +42,6 @@ func (g *Grant) ListsRole(identity Key) bool {
 	return listed && identity.Kind == v1alpha1.KindAWSClusterRoleIdentity
 }
 
-// CoversAWSIdentity reports whether the grant has spec.aws, or lists identity in awsRoleIdentities.
-func (g *Grant) CoversAWSIdentity(identity Key) bool { return g.AWS || g.ListsRole(identity) }
-
 // CoversACloud reports whether the grant covers any request at all.
 func (g *Grant) CoversACloud() bool { return g.Azure || g.AWS || len(g.AWSRoleIdentities) > 0 }
 

@@ -22,18 +22,24 @@ var ClusterIdentityKinds = []string{
 	v1alpha1.KindAWSClusterRoleIdentity,
 }
 
-// ResourceGroupKinds are the kinds at which a chain of owner references ends.
-var ResourceGroupKinds = []schema.GroupKind{
+// resourceGroupKinds are the kinds at which a chain of owner references ends.
+var resourceGroupKinds = []schema.GroupKind{
 	{Group: v1alpha1.GroupVersion.Group, Kind: v1alpha1.KindAzureResourceGroup},
 	{Group: "resources.azure.com", Kind: "ResourceGroup"},
 }
 
-// Kinds is resolver.Kinds, with what the Readers need of it.
+// Kinds says which custom resources a Reader reads.
 type Kinds struct {
-	CAPA                bool
+	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
+	CAPA bool
+	// CAPASecretNamespace holds the Secrets of CAPA's static identities. Empty
+	// means "capa-system".
 	CAPASecretNamespace string
-	AzureOwners         []schema.GroupKind
-	KeepManifests       bool
+	// AzureOwners are the kinds of the owners between a resource and its resource
+	// group. AzureResourceGroup and ASO's ResourceGroup are added if it has neither.
+	AzureOwners []schema.GroupKind
+	// KeepManifests keeps what a report needs and a request does not, including KeyVault objects.
+	KeepManifests bool
 }
 
 // Validate rejects kinds that cannot work.
@@ -53,11 +59,11 @@ func (k Kinds) Validate() error {
 func (k Kinds) Owners() []schema.GroupKind {
 	switch {
 	case len(k.AzureOwners) == 0:
-		return ResourceGroupKinds
-	case slices.Contains(k.AzureOwners, ResourceGroupKinds[0]) || slices.Contains(k.AzureOwners, ResourceGroupKinds[1]):
+		return resourceGroupKinds
+	case slices.Contains(k.AzureOwners, resourceGroupKinds[0]) || slices.Contains(k.AzureOwners, resourceGroupKinds[1]):
 		return k.AzureOwners
 	}
-	return slices.Concat(k.AzureOwners, ResourceGroupKinds) // A chain of owners must end in a resource group.
+	return slices.Concat(k.AzureOwners, resourceGroupKinds) // A chain of owners must end in a resource group.
 }
 
 // Resources returns the kinds to pass to NewResource.

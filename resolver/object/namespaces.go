@@ -132,16 +132,10 @@ func parseAllowedNamespaces(o *Object, allowed *v1alpha1.AllowedNamespaces) Name
 	return n
 }
 
-// CertainlyExcludes reports whether an identity, valid or not, is known not to admit a namespace. It
-// returns false if a mistake in the identity leaves that in doubt.
+// CertainlyExcludes reports whether a cluster-scoped identity, valid or not, is known not to admit a
+// namespace. It returns false if a mistake in the identity leaves that in doubt.
 func (o *Object) CertainlyExcludes(namespace *Object) bool {
-	var allowed *Namespaces
-	switch {
-	case o.Identity != nil:
-		allowed = &o.Identity.Allowed
-	case o.AzureIdentity != nil:
-		allowed = &o.AzureIdentity.Allowed
-	}
+	allowed, _ := o.Admitted()
 	inAllowed := func(p Problem) bool { return strings.HasPrefix(p.Field, allowedNamespacesPath) }
 	// An empty set may be due to a misspelt or misplaced key.
 	if len(o.Problems) > 0 && (allowed.isEmpty() || slices.ContainsFunc(o.Problems, inAllowed)) {

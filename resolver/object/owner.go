@@ -36,7 +36,7 @@ func (r OwnerRef) Key(namespace string) Key {
 // NewOwner parses the metadata of an object of one of Kinds.Owners.
 func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
 	o := newObject(kind.String(), meta)
-	o.Owner = &Owner{IsGroup: slices.Contains(ResourceGroupKinds, kind)}
+	o.Owner = &Owner{IsGroup: slices.Contains(resourceGroupKinds, kind)}
 	if o.Owner.IsGroup {
 		name, annotated := meta.GetAnnotations()[v1alpha1.AnnotationCredentialFrom]
 		o.Owner.CredentialFrom = name

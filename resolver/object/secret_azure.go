@@ -148,6 +148,10 @@ func parseGlobalSecret(s *Secret, problems *Problems) *AzureSecret {
 		problems.Add(keyUserAssignedCredentials, unsupportedMethod)
 	default:
 		c.Method = brokerv1.Method_METHOD_MANAGED_IDENTITY
+		// A blank client ID is the system-assigned identity. A missing one may be misspelt.
+		if s.has(KeyClientID) && c.ClientID == "" {
+			*problems = slices.DeleteFunc(*problems, func(p Problem) bool { return p.Field == KeyClientID })
+		}
 	}
 	return c
 }

@@ -60,11 +60,11 @@ func (e *environment) awaitReady(manifest, want string) {
 }
 
 func TestAnInvalidObjectFailsAloneWithItsReasonInReadyAndExplain(t *testing.T) {
-	const message = "AWSClusterRoleIdentity/typo is invalid: spec.allowedNamespaces.selector.matchLabels must be a map"
+	const message = "AWSClusterRoleIdentity/typo is invalid: spec.allowedNamespaces.selector.matchLabel is not a field"
 	e := newEnvironment(t)
 	e.allowStatus()
 	arn := e.newRole("222222222222", "workload", brokerRole)
-	good, typo := role("good", arn, "allowedNamespaces: {}"), role("typo", arn, "allowedNamespaces: {selector: {matchLabels: gold}}")
+	good, typo := role("good", arn, "allowedNamespaces: {}"), role("typo", arn, "allowedNamespaces: {selector: {matchLabel: {tier: gold}}}")
 	webIdentity := resource("AWSServiceAccountIdentity", "namespace: $A, name: aws-workload", fmt.Sprintf("roleARN: %q", arn))
 	e.apply(good, typo, webIdentity)
 	b := e.serve("--write-status")
@@ -105,8 +105,11 @@ func TestOneReplicaWritesStatusAndItsSuccessorRewritesNothing(t *testing.T) {
 	e.allowStatus()
 	first := e.serve("--write-status")
 	e.awaitReady(grant(""), "True")
-	written := e.stored(grant("")).GetResourceVersion()
 	second := e.serve("--write-status")
+	// By the time that this is written, the second has had its first try at the Lease.
+	e.apply(grant("namespaces: {all: true}, azure: {}"))
+	e.awaitReady(grant(""), "True")
+	written := e.stored(grant("")).GetResourceVersion()
 	if strings.Contains(second.Stderr.String(), elected) {
 		t.Error("two replicas lead")
 	}
@@ -165,4 +168,32 @@ func TestAnExistingControllerIdentityIsNotWidened(t *testing.T) {
 	b.Await(t, "the controller identity exists")
 	b.serves(aws(e.a, ""), brokerSession)
 	b.refusesNow(aws(e.b, ""), brokerv1.ReasonNamespaceNotAllowed)
+}
+
+func TestAJumpRoleStaysASourceAfterARestartUntilThatIsLifted(t *testing.T) {
+	e := newEnvironment(t)
+	e.allowStatus()
+	arn := e.newRole("111111111111", "jump", brokerRole)
+	jump, target := role("jump", arn, "allowedNamespaces: {all: true}"), aws(e.a, "AWSClusterRoleIdentity/jump")
+	behind := role("behind", arn, "sourceIdentityRef: {kind: AWSClusterRoleIdentity, name: jump}")
+	e.apply(grant("namespaces: {all: true}, aws: {}"), controllerIdentity, jump, behind)
+	awaitRecorded := func(want bool) {
+		testenv.Eventually(t, func() error {
+			if status := fmt.Sprint(e.stored(jump).Object["status"]); strings.Contains(status, v1alpha1.ConditionJumpRole) != want {
+				return fmt.Errorf("its status is %s", status)
+			}
+			return nil
+		})
+	}
+	first := e.serve("--write-status")
+	awaitRecorded(true)
+	first.Signal(syscall.SIGTERM)
+	first.Wait(t)
+
+	e.delete(behind)
+	b := e.serve("--write-status")
+	b.refusesNow(target, brokerv1.ReasonIdentityNotGranted)
+	e.apply(strings.Replace(jump, "name: jump", "name: jump, annotations: {credbroker.dev/jump-role: 'false'}", 1))
+	b.serves(target, arn)
+	awaitRecorded(false)
 }

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -11,14 +12,31 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
-func TestTheBrokerServesOnTheFirstReleasesCRDsAndNoticesTheNewOnes(t *testing.T) {
+// releasedCRDs returns a folder with the CRDs of the last release, from the repository's history.
+func releasedCRDs(t *testing.T) string {
+	const release = "1be815f"
+	dir := t.TempDir()
+	for _, file := range testenv.Must(os.ReadDir(testenv.Path("deploy", "crds"))) {
+		if filepath.Ext(file.Name()) != ".yaml" {
+			continue
+		}
+		crd, _, code := testenv.Run(t, nil, testenv.Program(t, "git"), "-C", testenv.Path(), "show", release+":deploy/crds/"+file.Name())
+		if code != 0 {
+			testenv.Missing(t, "the history back to commit "+release)
+		}
+		testenv.NoError(t, os.WriteFile(filepath.Join(dir, file.Name()), []byte(crd), 0o600))
+	}
+	return dir
+}
+
+func TestTheBrokerServesOnTheReleasesCRDsAndNoticesTheNewOnes(t *testing.T) {
 	const webRole = "arn:aws:iam::222222222222:role/web"
 	e := newBareEnvironment(t, kubetest.Start(t))
 	crds := testenv.Path("deploy", "crds")
 	if _, stderr, code := e.kubectl("delete", "--filename="+crds); code != 0 {
 		t.Fatal(stderr)
 	}
-	e.InstallCRDs(t, filepath.Join("testdata", "first-release-crds"))
+	e.InstallCRDs(t, releasedCRDs(t))
 
 	global, ofGroup, federated, shared := e.newApp(), e.newApp(), e.newAppOfTheBroker(), e.newAppOfTheBroker()
 	user := cloudsim.User{ARN: "arn:aws:iam::111111111111:user/root", AccessKeyID: "AKIAROOT000000000000", SecretAccessKey: "key"}
@@ -55,8 +73,8 @@ func TestTheBrokerServesOnTheFirstReleasesCRDsAndNoticesTheNewOnes(t *testing.T)
 	edits := 0
 	testenv.Eventually(t, func() error {
 		edits++
-		allowing := grant(fmt.Sprintf("namespaces: {all: true}, azure: {allowIdentities: [previews, edit-%d]}", edits))
-		if err := e.TryApply(t, e.expand(sharedIdentity(shared, "allowedNamespaces: {}"), allowing)); err != nil {
+		allowing := grant(fmt.Sprintf("namespaces: {all: true}, azure: {allowIdentities: [previews], scopes: ['api://edit-%d']}, allowEntraEndpoint: true", edits))
+		if err := e.TryApply(t, e.expand(sharedIdentity(shared, "allowedNamespaces: {all: true}"), allowing)); err != nil {
 			return err
 		}
 		_, err := b.token(viaShared)

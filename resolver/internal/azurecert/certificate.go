@@ -4,6 +4,7 @@ package azurecert
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rsa"
 	"crypto/x509"
@@ -35,7 +36,6 @@ const (
 
 var (
 	errLargeKey       = fmt.Errorf("has a key of more than %d bits: use a smaller one", maxKeyBits)
-	errDamagedPEM     = errors.New("has a damaged PEM block: export it again")
 	errNotRSA         = errors.New("has a private key of another kind than Entra takes: use an RSA key, in PKCS#1 or PKCS#8")
 	errLostLineBreaks = errors.New(`has a PEM block that is cut short, indented or has lost its line breaks, as happens between YAML's quotes: write it after "|", or in base64`)
 )
@@ -52,6 +52,8 @@ type bundle struct {
 	key   any
 	certs []*x509.Certificate
 	err   error
+	// skipped is why a certificate is not in certs. It matters only if that is the key's.
+	skipped error
 }
 
 // Parse reads a client certificate and its key from PEM or PKCS#12. Its errors continue
@@ -83,7 +85,7 @@ func Parse(ctx context.Context, namespace string, data []byte, password string) 
 	}
 	leaf := slices.IndexFunc(b.certs, func(c *x509.Certificate) bool { return rsaKey.PublicKey.Equal(c.PublicKey) })
 	if leaf < 0 {
-		return Certificate{}, errors.New("has no certificate for its private key: include the one that Entra knows")
+		return Certificate{}, cmp.Or(b.skipped, errors.New("has no certificate for its private key: include the one that Entra knows"))
 	}
 	both := slices.Concat(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.certs[leaf].Raw}),
@@ -101,11 +103,11 @@ func readPEM(data []byte) (b bundle) {
 		case block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
 			return bundle{err: errors.New("has an encrypted PEM key: decrypt it, or use PKCS#12 with " + PasswordKey)}
 		case block.Type == "CERTIFICATE":
-			cert, err := x509.ParseCertificate(block.Bytes)
-			if err != nil {
-				return bundle{err: errDamagedPEM}
+			if cert, err := x509.ParseCertificate(block.Bytes); err != nil {
+				b.skipped = fmt.Errorf("has a certificate that cannot be read (%s): issue a new one", causeOf(err))
+			} else {
+				b.certs = append(b.certs, cert)
 			}
-			b.certs = append(b.certs, cert)
 		case block.Type == "PRIVATE KEY" || block.Type == "RSA PRIVATE KEY":
 			key = block
 		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
@@ -132,9 +134,21 @@ func parseKey(block *pem.Block) (key any, err error) {
 		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
 	}
 	if err != nil {
-		return nil, errDamagedPEM
+		return nil, fmt.Errorf("has a private key that cannot be read (%s): export it again", causeOf(err))
 	}
 	return key, nil
+}
+
+// causeOf returns what a library says is wrong with a block, up to where it may quote the block.
+func causeOf(err error) string {
+	library, cause, _ := strings.Cut(err.Error(), ": ")
+	if library == "asn1" { // It names Go's types.
+		return "its content is not what its BEGIN line says"
+	}
+	if end := strings.IndexAny(cause, `:"(`); end >= 0 {
+		cause = cause[:end]
+	}
+	return strings.TrimSpace(cause)
 }
 
 // largestIntegerBits returns the bits of the largest integer at any depth of der.

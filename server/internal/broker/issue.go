@@ -120,7 +120,7 @@ func (b *Broker) Explain(ctx context.Context, c *Call, asCaller string) (*broker
 	if err := b.admitRequest(ctx, c); err != nil {
 		return nil, b.Refuse(c, err)
 	}
-	explained, err := c.resolver.Trace(ctx, c.Caller.Name, asCaller, &c.request)
+	explained, err := c.resolver.Explain(ctx, c.Caller.Name, asCaller, &c.request)
 	if err != nil {
 		return nil, b.Refuse(c, err)
 	}

@@ -42,6 +42,7 @@ func (f *Policy) Bind(flags *pflag.FlagSet) {
 		"the `kinds`, as Kind.group, that the walk up to a resource group may pass through")
 	flags.StringSliceVar(&c.AzureSharedFederation, "azure-shared-federation", nil,
 		"`namespaces`, or *, whose workload identity uses the broker's own token; they can use one another's identities")
+	flags.StringVar(&c.AzureFederationAudience, "azure-federation-audience", "", "the `audience` of the tokens of tenants' ServiceAccounts (default: the cloud's)")
 	flags.BoolVar(&c.AzureAllowPodIdentity, "azure-allow-pod-identity", false,
 		"allow AUTH_MODE=podidentity, with which any tenant can use the managed identities of the broker's node")
 
