@@ -39,12 +39,14 @@ func (a *AWS) Config(base aws.Config) aws.Config {
 
 // AWS returns the object's AWS credential.
 func (k *Kit) AWS(ctx context.Context, object kube.Object, spec AWSSpec) (*AWS, error) {
+	recorded := object.GetAnnotations()[v1alpha1.AnnotationAccount]
 	wanted := &brokerv1.AWSTarget{
 		IdentityRef: spec.IdentityRef,
-		AccountId:   cmp.Or(spec.AccountID, object.GetAnnotations()[v1alpha1.AnnotationAccount]),
+		AccountId:   cmp.Or(spec.AccountID, recorded),
 		Region:      spec.Region,
 	}
-	target := &brokerv1.Target{Cloud: &brokerv1.Target_Aws{Aws: wanted}}
+	// A consistent read has no fallback, so a new object cannot get the token of a deleted one of its name.
+	target := &brokerv1.Target{Cloud: &brokerv1.Target_Aws{Aws: wanted}, ConsistentRead: recorded == ""}
 	reply, err := k.request(ctx, object, target, nil)
 	if err != nil {
 		return nil, err
@@ -56,6 +58,6 @@ func (k *Kit) AWS(ctx context.Context, object kube.Object, spec AWSSpec) (*AWS, 
 	}
 	k.recordEvent(object, identity.GetSource())
 
-	wanted.AccountId = identity.GetAccountId()
+	wanted.AccountId, target.ConsistentRead = identity.GetAccountId(), false
 	return &AWS{Region: reply.config.GetAws().GetRegion(), Credentials: awscred.New(k.broker, target), Identity: identity}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"google.golang.org/grpc"
@@ -25,6 +26,7 @@ import (
 	"github.com/credbroker/credbroker/client/kit"
 	"github.com/credbroker/credbroker/internal/sim/sandbox"
 	"github.com/credbroker/credbroker/internal/testenv"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
 const subscription = "aaaaaaaa-0000-0000-0000-000000000000"
@@ -170,6 +172,25 @@ func TestAReconcileSurvivesAnOutageButNotARefusal(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestANewObjectGetsNoFallbackFromAnEarlierOneOfItsName(t *testing.T) {
+	f := newFixture(t, metav1.ObjectMeta{})
+	testenv.NoError(t, f.box.Apply("aws.yaml", fx.Join(fx.Static("keys", "{list: [team]}"), fx.Keys("keys", "old-tenant"),
+		fx.Grant("aws", "spiffe://test/kit", "namespaces: {list: [team]}", `aws: {allowSources: ["*"]}`))))
+	spec := kit.AWSSpec{IdentityRef: &brokerv1.IdentityRef{Kind: "AWSClusterStaticIdentity", Name: "keys"}}
+	for range 2 {
+		testenv.Must(f.AWS(t.Context(), f.object, spec))
+	}
+	f.down.Store(true)
+	testenv.Must(f.AWS(t.Context(), f.object, spec))
+
+	f.object.Annotations, f.object.UID = nil, "another"
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if credential, err := f.AWS(ctx, f.object, spec); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, %v", credential, err)
+	}
 }
 
 func TestABlankIdentityRefIsNotTheControllerIdentity(t *testing.T) {
