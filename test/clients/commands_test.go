@@ -20,6 +20,7 @@ func credbroker(t *testing.T, line string) []string {
 }
 
 func TestTheAWSCLISignsWithTheTokenCommandsOutput(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	for identity, arn := range signers {
 		token := fmt.Sprintf("%q token --namespace team-a --aws --identity %s", testenv.Binary(t), identity)
@@ -37,6 +38,7 @@ func TestTheAWSCLISignsWithTheTokenCommandsOutput(t *testing.T) {
 }
 
 func TestTheCommandsAnswerPeopleAndScripts(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	for line, wants := range map[string][]string{
 		"whoami":                    {brokertest.Caller, "tests"},
@@ -66,6 +68,7 @@ func TestTheCommandsAnswerPeopleAndScripts(t *testing.T) {
 }
 
 func TestTokenWatchPrintsEachChangeUntilARefusal(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	watch := testenv.Start(t, b.env, testenv.Binary(t), "token", "-n", "team-a", "--azure", "--watch")
 	watch.Await(t, brokertest.ClientID)
@@ -79,6 +82,7 @@ func TestTokenWatchPrintsEachChangeUntilARefusal(t *testing.T) {
 }
 
 func TestACommandSaysWhyItCannotConnect(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket.
 	testenv.NoError(t, err)
@@ -98,6 +102,7 @@ func TestACommandSaysWhyItCannotConnect(t *testing.T) {
 
 // SPIRE issues such certificates by default.
 func TestACommandSaysToReissueABrokersCertificateThatHasOnlyAURI(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	uriOnly := testenv.Must(b.CA.IssueServer(time.Hour, "spiffe://example.test/credbroker"))
 	testenv.NoError(t, uriOnly.Write(b.Server.Cert, b.Server.Key))
@@ -106,6 +111,7 @@ func TestACommandSaysToReissueABrokersCertificateThatHasOnlyAURI(t *testing.T) {
 }
 
 func TestAScriptStopsWithoutItsOldKeysWhenTokenFails(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	const script = `set -e
 trap 'echo "left with: ${AWS_ACCESS_KEY_ID-} ${AZURE_ACCESS_TOKEN-}"' EXIT

@@ -51,6 +51,7 @@ func (b *broker) wantAzureToken(t *testing.T, token, clientID, audience string) 
 }
 
 func TestAWSClientsSignThroughTheProxy(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	for identity, arn := range signers {
 		_, env := startProxy(t, b, identity)
@@ -61,6 +62,7 @@ func TestAWSClientsSignThroughTheProxy(t *testing.T) {
 }
 
 func TestAzureClientsGetTokensThroughTheProxy(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	_, env := startProxy(t, b, brokertest.RoleIdentity)
 	for name, command := range azureClients {
@@ -74,6 +76,7 @@ func TestAzureClientsGetTokensThroughTheProxy(t *testing.T) {
 }
 
 func TestAHundredBoto3CallsOnAShortSessionCauseOneAssumeRole(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	_, env := startProxy(t, b, brokertest.RoleIdentity)
 	output(t, env, "python", "testdata/boto3_calls.py", "100")
@@ -89,6 +92,7 @@ func TestAHundredBoto3CallsOnAShortSessionCauseOneAssumeRole(t *testing.T) {
 }
 
 func TestTheProxySurvivesAnOutageAndStopsOnARefusal(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	proxy, env := startProxy(t, b, brokertest.RoleIdentity)
 	aws, azure := awsClients["Go"], append(azureClients["Go"], armScope)
@@ -114,6 +118,7 @@ func TestTheProxySurvivesAnOutageAndStopsOnARefusal(t *testing.T) {
 
 // docs/how-to/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
 func TestTheJavaScriptSDKKeepsItsLastKeysAfterARefusal(t *testing.T) {
+	t.Parallel()
 	needNode(t)
 	b := startBroker(t)
 	_, env := startProxy(t, b, brokertest.StaticIdentity)

@@ -16,6 +16,7 @@ func pythonEnv(env []string) []string {
 }
 
 func TestMotoAcceptsACallSignedThroughThePythonClient(t *testing.T) {
+	t.Parallel()
 	host, port, err := net.SplitHostPort(testenv.FreeAddress(t))
 	testenv.NoError(t, err)
 	moto := testenv.Start(t, []string{"INITIAL_NO_AUTH_ACTION_COUNT=5"}, testenv.Program(t, "moto_server"), "-H", host, "-p", port)
@@ -32,6 +33,7 @@ func TestMotoAcceptsACallSignedThroughThePythonClient(t *testing.T) {
 }
 
 func TestRotatedSecretsAndRefusalsReachARunningPythonProcess(t *testing.T) {
+	t.Parallel()
 	b := startBroker(t)
 	python := testenv.Start(t, pythonEnv(b.env), testenv.Program(t, "python"), "testdata/long_running.py")
 	b.wantAzureToken(t, python.Await(t, `AKIAFIRST\w+ (\S+)\n`)[1], brokertest.ClientID, "https://management.")
