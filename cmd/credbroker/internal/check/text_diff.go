@@ -3,9 +3,11 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/credbroker/credbroker/internal/group"
+	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/report"
 )
 
@@ -17,6 +19,9 @@ var factPhrases = map[string]string{
 	report.FactControllerIdentity: "without it, --aws-create-controller-identity creates one for all namespaces",
 	report.FactUnreadable:         "has new content that cannot be read, and could be any identity",
 }
+
+// besideIdentity are the fields of a new credential that say who may use it, and where.
+var besideIdentity = []string{"spec.allowedNamespaces", "spec.additionalTenants", object.KeyAdditionalTenants}
 
 func (p *page) changes(sign string, changes []*report.Change) {
 	for _, c := range changes {
@@ -47,8 +52,10 @@ func describeField(c *report.Change, f report.FieldChange) string {
 		return phrase
 	case f.Field == report.FactInEffect, c.Starts && strings.HasPrefix(f.Field, "("):
 		return ""
-	case c.Starts && c.Identity != (report.Identity{}) && f.Field != "spec.allowedNamespaces":
+	case c.Starts && c.Identity != (report.Identity{}) && !slices.Contains(besideIdentity, f.Field):
 		return ""
+	case len(f.Added)+len(f.Removed) == 0 && c.Starts:
+		return f.Field + " is set"
 	case len(f.Added)+len(f.Removed) == 0:
 		return f.Field + " changes"
 	case len(f.Removed) == 0:
