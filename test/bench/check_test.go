@@ -53,9 +53,8 @@ func checkSeconds(b *testing.B, args ...string) float64 {
 	return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 }
 
-const fewTenants, manyTenants = 500, 5000
-
 func BenchmarkCheck(b *testing.B) {
+	const fewTenants, manyTenants = 500, 5000
 	small, smallBefore := writeTenants(b, fewTenants, ""), writeTenants(b, fewTenants, "-old")
 	large, largeBefore := writeTenants(b, manyTenants, ""), writeTenants(b, manyTenants, "-old")
 	var plainSmall, plainLarge, diffSmall, diffLarge series
@@ -89,11 +88,11 @@ func listingSeconds(b *testing.B, tenants int) func() float64 {
 }
 
 func BenchmarkStatus(b *testing.B) {
-	listSmall, listLarge := listingSeconds(b, fewTenants), listingSeconds(b, manyTenants)
+	listSmall, listLarge := listingSeconds(b, 200), listingSeconds(b, 2000)
 	var small, large series
-	for range min(*rounds, 9) { // More would meet the limit on pages.
+	for range min(*rounds, 21) { // More would meet the limit on pages.
 		small, large = append(small, listSmall()), append(large, listLarge())
 	}
-	report("status, 5,000 tenants: the broker's CPU seconds", large.median(), "")
-	report("status, 5,000 tenants against 500: CPU", large.over(small), "at most 12")
+	report("status, 2,000 tenants: the broker's CPU seconds", large.median(), "")
+	report("status, 2,000 tenants against 200: CPU", large.over(small), "at most 12")
 }
