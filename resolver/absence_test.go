@@ -147,6 +147,7 @@ func TestWhatCheckIsWarnedOf(t *testing.T) {
 		grant("aws: {}", allowEntra):                                              "no-effect spec.allowEntraEndpoint",
 		grant("azure: {}", "allowEntraAudience: true"):                            "no-effect spec.allowEntraAudience",
 		grant("azure: {allowIdentities: ['*']}", allowAudience):                   "no-effect spec.azure.allowIdentities",
+		fx.Grant("g", anyAccount, everywhere, "azure: {}", allowAudience):         "no-effect spec.callers",
 		fx.Controller("{}"):                                                       "all-namespaces spec.allowedNamespaces",
 		fx.Controller("{all: true}"):                                              "",
 		fx.Disabled(ofNamespace):                                                  "",

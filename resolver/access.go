@@ -1,13 +1,10 @@
 package resolver
 
 import (
-	"context"
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -43,7 +40,7 @@ type accessRule struct {
 	// listedOnly leaves out the identities that a grant allows without naming them.
 	listedOnly bool
 	// replayable says that others may hold the caller's token. It then opens a Secret only if it
-	// would open that Secret's identity at Entra too.
+	// would open that Secret's identity at Entra too, and counts for no caller with a wildcard.
 	replayable bool
 }
 
@@ -95,6 +92,11 @@ func (a Access) IsServiceAccount() bool { return a.rule().accepts != nil }
 // OwnNamespaceOnly reports whether the target's namespace is always that of the caller's token.
 func (a Access) OwnNamespaceOnly() bool { return a.rule().endpoint != "" }
 
+// acceptsPattern reports whether one of a grant's callers counts for those that come this way.
+func (a Access) acceptsPattern(pattern string) bool {
+	return !a.rule().replayable || !object.IsWildcard(pattern)
+}
+
 func (a Access) gives(cloud plan.Cloud) bool {
 	return !a.OwnNamespaceOnly() || a.rule().endpoint == cloud
 }
@@ -131,9 +133,9 @@ func (r *Resolver) requirement() string {
 	return strings.Join(needs, "; ")
 }
 
-// Allows is the one rule for which credentials a grant lets its callers use, in the namespaces that
-// it covers. isSource is what IsSource says of the credential.
-func (r *Resolver) Allows(g *object.Grant, credential object.Key, isSource bool) bool {
+// Allows is the one rule for which credentials a grant lets its callers use, in a namespace that it
+// covers, or with "" in some namespace. isSource is what IsSource says of the credential.
+func (r *Resolver) Allows(g *object.Grant, namespace string, credential object.Key, isSource bool) bool {
 	if !r.accepts(g) {
 		return false
 	}
@@ -143,39 +145,10 @@ func (r *Resolver) Allows(g *object.Grant, credential object.Key, isSource bool)
 	case object.KindSecret:
 		return azure && (credential != r.globalSecret || broad && g.AllowGlobal)
 	case v1alpha1.KindAzureSharedIdentity:
-		return azure && (slices.Contains(g.AllowIdentities, credential.Name) || unlisted && slices.Contains(g.AllowIdentities, "*"))
+		return azure && (g.ListsSharedIdentity(credential, namespace) || unlisted && slices.Contains(g.AllowIdentities, "*"))
 	case v1alpha1.KindAWSClusterControllerIdentity, v1alpha1.KindAWSClusterStaticIdentity,
 		v1alpha1.KindAWSClusterRoleIdentity, v1alpha1.KindAWSServiceAccountIdentity:
-		return aws && (g.ListsRole(credential) || unlisted && g.AWS) && (!isSource || broad && g.AllowsSource(credential))
+		return aws && (g.ListsRole(credential, namespace) || unlisted && g.AWS) && (!isSource || broad && g.AllowsSource(credential))
 	}
 	return false
-}
-
-// CheckCaller returns nil if a grant lets caller, a ServiceAccount in namespace, come r's way. It
-// only looks up indexes, so it is cheap enough to run before the caller's token is verified.
-func (r *Resolver) CheckCaller(ctx context.Context, caller, namespace string) error {
-	if !object.IsNamespaceName(namespace) || !isCallerName(caller) {
-		return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant can name %.100q in namespace %.64q", caller, namespace)
-	}
-	view, err := r.reader.View(ctx, false)
-	if err != nil {
-		return err
-	}
-	rule := r.access.rule()
-	if rule.callerGrants != nil {
-		if grants, err := view.Find(ctx, rule.callerGrants(caller)); err != nil || len(grants) > 0 {
-			return err
-		}
-	}
-	rs := resolution{Resolver: r, ctx: ctx, view: view, req: &Request{namespace: namespace}}
-	// An endpoint gives tokens and nothing else.
-	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool { return r.accepts(g) && (rule.endpoint == "" || !g.ExplainOnly) })
-	if err != nil || len(grants) > 0 {
-		return err
-	}
-	return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s use %s: add one that names it and has %s", caller, rule.title, rule.fields)
-}
-
-func isCallerName(s string) bool {
-	return len(s) <= maxObjectName && object.IsPrintable(s) && !strings.Contains(s, object.NamespaceSegment)
 }

@@ -37,14 +37,14 @@ func (r *Resolver) covers(g *object.Grant, req *Request) bool {
 	case req.cloud == plan.CloudAzure:
 		return g.Azure && (req.azure.resource == "" || slices.Contains(g.Resources, req.azure.resource))
 	case req.cloud == plan.CloudAWS:
-		return req.aws.roleARN != "" || r.Allows(g, req.aws.identity, false)
+		return req.aws.roleARN != "" || r.Allows(g, req.namespace, req.aws.identity, false)
 	}
 	return false
 }
 
 // isGranted reports whether a grant that covers the request also allows the credential that it leads to.
 func (rs *resolution) isGranted(credential object.Key, isSource bool) bool {
-	return slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return rs.Allows(o.Grant, credential, isSource) })
+	return slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return rs.Allows(o.Grant, rs.req.namespace, credential, isSource) })
 }
 
 func (rs *resolution) givesToken(g *object.Grant) bool {
@@ -122,7 +122,7 @@ func (rs *resolution) explainGrants(caller string) {
 // in is not known, so the text then also says which of the ways to this target g does not count for.
 func (rs *resolution) describeAccesses(g *object.Grant) string {
 	var text strings.Builder
-	if g.ListsRole(rs.req.aws.identity) {
+	if g.ListsRole(rs.req.aws.identity, rs.req.namespace) {
 		text.WriteString("; lists the role (awsRoleIdentities)")
 	}
 	for _, access := range Accesses() {

@@ -15,6 +15,9 @@ const maxScannedGrants = 8
 // request's namespace. A grant with both a list and a selector may appear twice.
 func (rs *resolution) findGrants(found []*object.Object, caller string, wanted func(*object.Grant) bool) ([]*object.Object, error) {
 	for pattern := range object.CallerPatterns(caller, rs.req.namespace) {
+		if !rs.access.acceptsPattern(pattern) {
+			continue
+		}
 		listing, err := rs.view.Find(rs.ctx, object.GrantsListing(pattern, rs.req.namespace))
 		if err != nil {
 			return nil, err

@@ -81,9 +81,9 @@ func (in *Inspector) NoStatusFor(caller, where string) error {
 	return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s see status%s: %s", caller, where, in.base.requirement())
 }
 
-// Allows reports whether one of the grants allows a credential.
-func (in *Inspector) Allows(grants []*object.Object, credential *object.Object) bool {
-	rs := in.base
+// Allows reports whether one of the grants allows a credential in a namespace, or with "" in some namespace.
+func (in *Inspector) Allows(grants []*object.Object, namespace string, credential *object.Object) bool {
+	rs := in.begin(namespace)
 	rs.grants = grants
 	return rs.isGranted(credential.Key, in.IsSource(credential))
 }

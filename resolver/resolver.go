@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
-	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
@@ -118,22 +117,6 @@ func (r *Resolver) NamespaceLife(ctx context.Context, name string) (uint64, erro
 		return o.Life, checkUsable(o)
 	}
 	return o.Life, nil
-}
-
-// GrantsOf returns the names of the valid grants that name caller, sorted.
-func (r *Resolver) GrantsOf(ctx context.Context, caller string) ([]string, error) {
-	view, err := r.reader.View(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	grants, err := view.List(ctx, v1alpha1.KindCallerGrant)
-	var names []string
-	for _, o := range grants {
-		if o.Grant != nil && r.accepts(o.Grant) && o.Grant.MatchesCaller(caller) {
-			names = append(names, o.Key.Name)
-		}
-	}
-	return names, err
 }
 
 // Watch resolves requests, and signals when the last answer may have changed.

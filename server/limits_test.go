@@ -102,3 +102,31 @@ func TestAnOldConnectionIsEndedEvenWithAStreamOpen(t *testing.T) {
 		e.token(fx.Azure("a", nil))
 	})
 }
+
+func TestANamespacesServiceAccountsUnderAWildcardHaveOneCallersLimits(t *testing.T) {
+	wildcard := fx.Grant("any", podCaller("{namespace}", "*"), "namespaces: {all: true}", "azure: {}", "awsRoleIdentities: [r]", "allowSTSEndpoint: true")
+	t.Run("requests", func(t *testing.T) {
+		simulate(t, func(t *testing.T, e *environment) {
+			e.options.Limits.RequestRate = 2
+			e.start(append(e.tenants(), wildcard)...)
+			for i, namespace := range list("a", "a", "a", "b") {
+				got := e.assumeRole(e.podToken(namespace, fmt.Sprint("app-", i), stsAudience, time.Hour), fx.RoleARN("unknown")).Message
+				if strings.Contains(got, "RATE_LIMITED") != (i == 2) {
+					t.Errorf("request %d: got %q", i+1, got)
+				}
+			}
+		})
+	})
+	t.Run("streams", func(t *testing.T) {
+		simulate(t, func(t *testing.T, e *environment) {
+			e.options.Limits.Streams = 1
+			e.start(append(e.tenants(), wildcard)...)
+			for i, want := range list("", brokerv1.ReasonRateLimited) {
+				stream := testenv.Must(e.as(podCaller("a", fmt.Sprint("app-", i))).WatchToken(t.Context(), &brokerv1.WatchTokenRequest{Target: fx.Azure("a", nil)}))
+				if _, err := stream.Recv(); reasonOf(err) != want {
+					t.Errorf("stream %d: got %v", i+1, err)
+				}
+			}
+		})
+	})
+}

@@ -80,16 +80,17 @@ func TestACredentialAppearsOnlyIfAGrantWithAllowStatusCouldResolveToIt(t *testin
 		grant string
 		want  []string
 	}{
-		"Azure":             {grant(inA, "azure: {}"), list(secretOfA)},
-		"Azure, everywhere": {grant(everywhere, "azure: {}"), list(secretOfA, secretOfB)},
-		"a selector":        {grant("namespaces: {selector: {matchLabels: {kubernetes.io/metadata.name: b}}}", "azure: {}", "aws: {}"), list(secretOfB)},
-		"its own namespace": {fx.Grant("status", "spiffe://t/ns/{namespace}/sa/viewer", everywhere, "azure: {}", "allowStatus: true"), list(secretOfA)},
-		"the global one":    {grant(inA, "azure: {allowGlobal: true}"), list(secretOfA, globalSecret)},
-		"a shared identity": {grant(inA, "azure: {allowIdentities: [shared]}"), list(identity, secretOfA)},
-		"AWS":               {grant(inA, "aws: {}"), list(role, "AWSServiceAccountIdentity/a/aws-workload")},
-		"a listed role":     {grant(inA, "awsRoleIdentities: [r, jump]"), list(role)},
-		"a source":          {grant("namespaces: {list: [b]}", "aws: {allowSources: [AWSClusterRoleIdentity/jump]}"), list("AWSClusterRoleIdentity/jump")},
-		"no cloud":          {grant(everywhere), nil},
+		"Azure":                 {grant(inA, "azure: {}"), list(secretOfA)},
+		"Azure, everywhere":     {grant(everywhere, "azure: {}"), list(secretOfA, secretOfB)},
+		"a selector":            {grant("namespaces: {selector: {matchLabels: {kubernetes.io/metadata.name: b}}}", "azure: {}", "aws: {}"), list(secretOfB)},
+		"its own namespace":     {fx.Grant("status", "spiffe://t/ns/{namespace}/sa/viewer", everywhere, "azure: {}", "allowStatus: true"), list(secretOfA)},
+		"the global one":        {grant(inA, "azure: {allowGlobal: true}"), list(secretOfA, globalSecret)},
+		"a shared identity":     {grant(inA, "azure: {allowIdentities: [shared]}"), list(identity, secretOfA)},
+		"AWS":                   {grant(inA, "aws: {}"), list(role, "AWSServiceAccountIdentity/a/aws-workload")},
+		"a listed role":         {grant(inA, "awsRoleIdentities: [r, jump]"), list(role)},
+		"another's by its name": {grant(inA, "awsRoleIdentities: ['{namespace}']"), nil},
+		"a source":              {grant("namespaces: {list: [b]}", "aws: {allowSources: [AWSClusterRoleIdentity/jump]}"), list("AWSClusterRoleIdentity/jump")},
+		"no cloud":              {grant(everywhere), nil},
 	}
 	simulate(t, func(t *testing.T, e *environment) {
 		// The viewer may have every token, which does not count for status.

@@ -43,9 +43,10 @@ type CallerGrantList struct {
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
 	// "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
-	// path segment, equal to the target's namespace.
+	// path segment, equal to the target's namespace. The last segment may then be "*",
+	// for any of that namespace's ServiceAccounts.
 	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:items:Pattern=`^([!-)+-z|~]+|[!-)+-z|~]+://[!-)+-z|~]*/\{namespace\}(/[!-)+-z|~]*)?)$`
+	// +kubebuilder:validation:items:Pattern=`^([!-)+-z|~]+|[!-)+-z|~]+://[!-)+-z|~]*/\{namespace\}(/[!-)+-z|~]*)?(/\*)?)$`
 	Callers []string `json:"callers"`
 
 	// Namespaces are those that the callers may act for. Empty means none.
@@ -62,10 +63,11 @@ type CallerGrantSpec struct {
 
 	// AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed. It never
 	// allows a role that is the source of another. Beside aws, which allows every role,
-	// it needs allowSTSEndpoint, and applies only to that endpoint.
+	// it needs allowSTSEndpoint, and applies only to that endpoint. In a name,
+	// "{namespace}" stands for the target's namespace.
 	// +optional
 	// +kubebuilder:validation:items:MaxLength=253
-	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:items:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$`
 	AWSRoleIdentities []string `json:"awsRoleIdentities,omitempty"`
 
 	// ExplainOnly gives no tokens, but allows Explain, also on behalf of other
@@ -130,10 +132,10 @@ type AzureGrant struct {
 	AllowGlobal bool `json:"allowGlobal,omitempty"`
 
 	// AllowIdentities also allows these AzureSharedIdentity objects, by name, or "*"
-	// for all.
+	// for all. In a name, "{namespace}" stands for the target's namespace.
 	// +optional
 	// +kubebuilder:validation:items:MaxLength=253
-	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$`
+	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-.a-z0-9]*[a-z0-9])?|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$`
 	AllowIdentities []string `json:"allowIdentities,omitempty"`
 
 	// Scopes are allowed besides Azure Resource Manager's, such as

@@ -110,10 +110,11 @@ spec:
                 description: |-
                   AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed. It never
                   allows a role that is the source of another. Beside aws, which allows every role,
-                  it needs allowSTSEndpoint, and applies only to that endpoint.
+                  it needs allowSTSEndpoint, and applies only to that endpoint. In a name,
+                  "{namespace}" stands for the target's namespace.
                 items:
                   maxLength: 253
-                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$
                   type: string
                 type: array
               azure:
@@ -126,10 +127,10 @@ spec:
                   allowIdentities:
                     description: |-
                       AllowIdentities also allows these AzureSharedIdentity objects, by name, or "*"
-                      for all.
+                      for all. In a name, "{namespace}" stands for the target's namespace.
                     items:
                       maxLength: 253
-                      pattern: ^(\*|[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$
+                      pattern: ^(\*|[a-z0-9]([-.a-z0-9]*[a-z0-9])?|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$
                       type: string
                     type: array
                   scopes:
@@ -147,9 +148,10 @@ spec:
                 description: |-
                   Callers are names as in client certificates: a URI SAN, a DNS SAN, or
                   "local:NAME" on a Unix socket. In a URI, "{namespace}" stands for one whole
-                  path segment, equal to the target's namespace.
+                  path segment, equal to the target's namespace. The last segment may then be "*",
+                  for any of that namespace's ServiceAccounts.
                 items:
-                  pattern: ^([!-)+-z|~]+|[!-)+-z|~]+://[!-)+-z|~]*/\{namespace\}(/[!-)+-z|~]*)?)$
+                  pattern: ^([!-)+-z|~]+|[!-)+-z|~]+://[!-)+-z|~]*/\{namespace\}(/[!-)+-z|~]*)?(/\*)?)$
                   type: string
                 minItems: 1
                 type: array

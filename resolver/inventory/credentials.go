@@ -50,7 +50,7 @@ func (c Credential) ShowsUseBy(namespace string) bool {
 }
 
 func (inv *Inventory) isGranted(credential *object.Object, namespace string) bool {
-	return inv.Allows(inv.grantsIn(namespace), credential)
+	return inv.Allows(inv.grantsIn(namespace), namespace, credential)
 }
 
 // Credentials yields the credentials after cursor, sorted by Namespace and then by Source. Each is
@@ -170,7 +170,7 @@ func (inv *Inventory) reaches(o *object.Object) (sets []*object.Namespaces) {
 		return append(sets, object.AllNamespaces())
 	}
 	for i, grant := range inv.named {
-		if inv.Allows(inv.named[i:i+1], o) {
+		if inv.Allows(inv.named[i:i+1], "", o) {
 			sets = append(sets, &grant.Grant.Namespaces)
 		}
 	}
@@ -202,7 +202,7 @@ func (inv *Inventory) showsShared(o *object.Object) bool {
 		return true
 	}
 	return slices.ContainsFunc(inv.named, func(grant *object.Object) bool {
-		return grant.Grant.Namespaces.IsAll() && inv.Allows([]*object.Object{grant}, o)
+		return grant.Grant.Namespaces.IsAll() && inv.Allows([]*object.Object{grant}, "", o)
 	})
 }
 

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -9,9 +8,6 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 )
-
-// NamespaceSegment stands for the target's namespace in a grant's caller.
-const NamespaceSegment = "{namespace}"
 
 // Grant is a CallerGrant that is valid and not disabled.
 type Grant struct {
@@ -34,12 +30,18 @@ type Grant struct {
 	AWS               bool
 	AllowSources      []string
 	AWSRoleIdentities []string // sorted
+
+	roles, sharedIdentities nameSet
 }
 
-// ListsRole reports whether awsRoleIdentities lists identity.
-func (g *Grant) ListsRole(identity Key) bool {
-	_, listed := slices.BinarySearch(g.AWSRoleIdentities, identity.Name)
-	return listed && identity.Kind == v1alpha1.KindAWSClusterRoleIdentity
+// ListsRole reports whether awsRoleIdentities lists identity for a namespace, or with "" for some namespace.
+func (g *Grant) ListsRole(identity Key, namespace string) bool {
+	return identity.Kind == v1alpha1.KindAWSClusterRoleIdentity && g.roles.has(identity.Name, namespace)
+}
+
+// ListsSharedIdentity is ListsRole for allowIdentities. It leaves out "*".
+func (g *Grant) ListsSharedIdentity(identity Key, namespace string) bool {
+	return identity.Kind == v1alpha1.KindAzureSharedIdentity && g.sharedIdentities.has(identity.Name, namespace)
 }
 
 // CoversACloud reports whether the grant covers any request at all.
@@ -73,42 +75,6 @@ func (g *Grant) References() iter.Seq2[string, Key] {
 	}
 }
 
-// MatchesCaller reports whether one of the grant's callers is caller, for any namespace.
-func (g *Grant) MatchesCaller(caller string) bool {
-	segments := strings.Split(caller, "/")
-	return slices.ContainsFunc(segments, func(namespace string) bool {
-		for pattern := range CallerPatterns(caller, namespace) {
-			if slices.Contains(g.Callers, pattern) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// CallerPatterns yields each way in which a grant can name caller when it acts for
-// namespace: as it is, and with a path segment replaced by NamespaceSegment.
-func CallerPatterns(caller, namespace string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		// A name that holds the placeholder itself must not match a pattern.
-		if strings.Contains(caller, NamespaceSegment) || !yield(caller) {
-			return
-		}
-		_, rest, isURI := strings.Cut(caller, "://")
-		if !isURI || !IsNamespaceName(namespace) {
-			return
-		}
-		for _, rest, more := strings.Cut(rest, "/"); more; {
-			start := len(caller) - len(rest)
-			var segment string
-			segment, rest, more = strings.Cut(rest, "/")
-			if segment == namespace && !yield(caller[:start]+NamespaceSegment+caller[start+len(segment):]) {
-				return
-			}
-		}
-	}
-}
-
 func parseGrant(o *Object, raw any) {
 	var spec v1alpha1.CallerGrantSpec
 	if decodeSpec(o, raw, &spec); len(o.Problems) > 0 {
@@ -137,8 +103,8 @@ func parseGrant(o *Object, raw any) {
 		checkAllowSources(o, g.AllowSources)
 	}
 	for i, name := range spec.AWSRoleIdentities {
-		if !IsObjectName(name) {
-			o.Problems.Add(strict.ItemPath("spec.awsRoleIdentities", i), "is %.100q: give the bare name of an AWSClusterRoleIdentity, with no wildcard", name)
+		if !g.roles.add(name) {
+			o.Problems.Add(strict.ItemPath("spec.awsRoleIdentities", i), "is %.100q: give the bare name of an AWSClusterRoleIdentity, with no wildcard and at most one {namespace}", name)
 		}
 	}
 	warnOfUnusedFields(o, g)
@@ -166,6 +132,9 @@ func warnOfUnusedFields(o *Object, g *Grant) {
 	if g.AllowEntraAudience && slices.Contains(g.AllowIdentities, "*") {
 		o.warn(CodeNoEffect, "spec.azure.allowIdentities", `has "*", which does not count for a token with Entra's own audience: name each identity`)
 	}
+	if g.AllowEntraAudience && slices.ContainsFunc(g.Callers, IsWildcard) {
+		o.warn(CodeNoEffect, "spec.callers", "has a wildcard, which does not count for a token with Entra's own audience: name the ServiceAccount")
+	}
 	if g.AWS && len(g.AWSRoleIdentities) > 0 && !g.AllowSTSEndpoint {
 		o.warn(CodeRolesBesideAWS, "spec.awsRoleIdentities", "limits nothing, since spec.aws allows every role: remove spec.aws")
 	}
@@ -173,38 +142,11 @@ func warnOfUnusedFields(o *Object, g *Grant) {
 
 func sortedSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
-func checkCallers(o *Object, callers []string) {
-	if len(callers) == 0 {
-		o.Problems.Add("spec.callers", "is required: list the names in the callers' certificates")
-	}
-	for i, caller := range callers {
-		if err := checkCaller(caller); err != nil {
-			o.Problems.Add(strict.ItemPath("spec.callers", i), "is %.100q, but %v", caller, err)
-		}
-	}
-}
-
-func checkCaller(caller string) error {
-	if caller == "" || !IsPrintable(caller) || strings.Contains(caller, "*") {
-		return errors.New("a caller is one exact name, with no spaces or wildcards")
-	}
-	if !strings.ContainsAny(caller, "{}") {
-		return nil
-	}
-	const sample = "x"
-	for pattern := range CallerPatterns(strings.Replace(caller, NamespaceSegment, sample, 1), sample) {
-		if pattern == caller && strings.Count(caller, "{") == 1 {
-			return nil
-		}
-	}
-	return errors.New(NamespaceSegment + " is the only placeholder, and stands once, as a whole segment of a URI's path")
-}
-
 func parseAzureGrant(o *Object, spec *v1alpha1.AzureGrant, g *Grant) {
 	g.AllowGlobal, g.AllowIdentities = spec.AllowGlobal, spec.AllowIdentities
 	for i, name := range spec.AllowIdentities {
-		if name != "*" && !IsObjectName(name) {
-			o.Problems.Add(strict.ItemPath("spec.azure.allowIdentities", i), `is %.100q: give the bare name of an AzureSharedIdentity, or "*"`, name)
+		if name != "*" && !g.sharedIdentities.add(name) {
+			o.Problems.Add(strict.ItemPath("spec.azure.allowIdentities", i), `is %.100q: give the bare name of an AzureSharedIdentity, with at most one {namespace}, or "*"`, name)
 		}
 	}
 	for i, text := range spec.Scopes {

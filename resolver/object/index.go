@@ -23,6 +23,7 @@ type Index uint8
 
 const (
 	byKey Index = iota
+	byCaller
 	byListedNamespace
 	bySelector
 	byLabel
@@ -36,6 +37,11 @@ const (
 
 // Query returns the search for the one object that has k.
 func (k Key) Query() Query { return Query{byKey, k.Kind, k.Namespace, k.Name} }
+
+// GrantsNaming finds the valid grants that name a caller pattern.
+func GrantsNaming(pattern string) Query {
+	return Query{byCaller, v1alpha1.KindCallerGrant, "", pattern}
+}
 
 // GrantsListing finds the valid grants that name a caller pattern and list a namespace.
 func GrantsListing(pattern, namespace string) Query {
@@ -141,6 +147,7 @@ func (s *Secret) queries() (queries []Query) {
 
 func (g *Grant) queries(choose func([][]Query) []Query) (queries []Query) {
 	for _, caller := range g.Callers {
+		queries = append(queries, GrantsNaming(caller))
 		if g.AllowEnrollment {
 			queries = append(queries, EnrollmentGrants(caller))
 		}

@@ -74,6 +74,8 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 		{aGrant("callers: []"), "spec.callers"},
 		{aGrant("callers: ['spiffe://cluster.local/*']"), "spec.callers[0]"},
 		{aGrant("callers: ['spiffe://cluster.local/ns/team-{namespace}']"), "spec.callers[0]"},
+		{aGrant("callers: ['spiffe://c/ns/{namespace}/sa/app-*']"), "spec.callers[0]"},
+		{aGrant("callers: [a], awsRoleIdentities: ['{namespace}-{namespace}']"), "spec.awsRoleIdentities[0]"},
 		{aGrant("callers: [a], explainonly: true"), "not one of callers"},
 		{aGrant("callers: [a], namespaces: {all: true, list: [a]}"), "cannot be combined"},
 		{aGrant("callers: [a], aws: {allowSources: [default]}"), "spec.aws.allowSources[0]"},
@@ -91,6 +93,7 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 		webIdentity(roleFields + ", serviceAccountName: a, audiences: [a], expirationSeconds: 600"),
 		resource("AWSClusterStaticIdentity", "name: s", "secretRef: {name: keys, namespace: other}, partition: aws-cn"),
 		aRole(`sessionName: "{namespace}", sourceIdentity: "k8s-{namespace}@prod"`),
+		aGrant("callers: ['spiffe://c/ns/{namespace}/sa/*'], awsRoleIdentities: ['team-{namespace}', '{namespace}'], azure: {allowIdentities: ['{namespace}.app']}"),
 		shared("additionalTenants: [contoso.example], secretRef: {name: s, namespace: other}"),
 		aGrant("callers: ['spiffe://c/ns/{namespace}/sa/d', 'local:sidecar'], namespaces: {all: true}, azure: {allowIdentities: ['*']}, aws: {}, " +
 			"awsRoleIdentities: [r], explainOnly: false, allowEnrollment: true, allowSTSEndpoint: true, allowEntraEndpoint: true, allowEntraAudience: true, allowStatus: true"),

@@ -15,6 +15,8 @@ import (
 // Caller is who made a request, as a transport found out.
 type Caller struct {
 	Name, Address string
+	// LimitName is the name under which its limits are counted, from Resolver.LimitName.
+	LimitName string
 	// Access is the way in, which decides the grants that count.
 	Access resolver.Access
 	// Expires is when the caller's certificate does, or zero.

@@ -40,9 +40,9 @@ func newLimits(r Rates) *limits {
 // one tenant cannot use up the share of a controller that serves many.
 type limitKey struct{ caller, namespace string }
 
-func (c *Call) byCaller() limitKey { return limitKey{caller: c.Caller.Name} }
+func (c *Call) byCaller() limitKey { return limitKey{caller: c.Caller.LimitName} }
 
-func (c *Call) byNamespace() limitKey { return limitKey{c.Caller.Name, c.Target.GetNamespace()} }
+func (c *Call) byNamespace() limitKey { return limitKey{c.Caller.LimitName, c.Target.GetNamespace()} }
 
 func (l *limits) allowCall(c *Call) error {
 	return cmp.Or(l.requests.allow(c.byCaller()), l.byMethod[c.Method].allow(c.byCaller()))
@@ -71,7 +71,7 @@ func (l *limits) allowConsistentRead(c *Call) error {
 // allowRefusalLine reports whether a refusal is written to the audit log. Otherwise any
 // caller could fill that log, and so stop everyone's tokens.
 func (l *limits) allowRefusalLine(c *Call, namespace string) bool {
-	return l.refusalLines.Allow(limitKey{c.Caller.Name, namespace}) && l.allRefusalLines.Allow(c.byCaller())
+	return l.refusalLines.Allow(limitKey{c.Caller.LimitName, namespace}) && l.allRefusalLines.Allow(c.byCaller())
 }
 
 // rate refuses what exceeds it. A nil *rate allows everything.

@@ -55,13 +55,13 @@ func (cc callerCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials
 		return nil, nil, err
 	}
 	c := cc.identify(info)
-	c.Address = raw.RemoteAddr().String()
+	c.Address, c.LimitName = raw.RemoteAddr().String(), cc.api.Accounts.Resolver.LimitName(context.Background(), c.Name)
 	limited := raw.(*connlimit.Conn)
 	if c.Access != resolver.Enrolled { // An enrolled caller's certificate is always near its end.
 		limited.Expires = c.Expires
 	}
-	limited.MoveTo(cc.api.Connections, c.Name)
-	return countStreams(yieldingConn{conn}, holding{quota: cc.api.quotas.unfinished, caller: c.Name}), &callerInfo{info, c}, nil
+	limited.MoveTo(cc.api.Connections, c.LimitName)
+	return countStreams(yieldingConn{conn}, holding{quota: cc.api.quotas.unfinished, caller: c.LimitName}), &callerInfo{info, c}, nil
 }
 
 func (a *API) callerFromCertificate(info credentials.AuthInfo) broker.Caller {

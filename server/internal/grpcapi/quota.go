@@ -85,7 +85,7 @@ func (r chargingRegistrar) RegisterService(service *grpc.ServiceDesc, implementa
 
 func (a *API) chargeUnary(handler grpc.MethodHandler) grpc.MethodHandler {
 	return func(implementation any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-		memory := holding{quota: a.quotas.memory, caller: callerOf(ctx).Name}
+		memory := holding{quota: a.quotas.memory, caller: callerOf(ctx).LimitName}
 		if err := memory.add(callOverhead + maxRequestSize); err != nil {
 			return nil, a.refuse(ctx, err)
 		}
@@ -101,7 +101,7 @@ func (a *API) chargeUnary(handler grpc.MethodHandler) grpc.MethodHandler {
 func (a *API) chargeStream(method grpc.StreamDesc) grpc.StreamHandler {
 	return func(implementation any, stream grpc.ServerStream) error {
 		ctx := stream.Context()
-		streams, memory := holding{quota: a.quotas.streams, caller: callerOf(ctx).Name}, holding{quota: a.quotas.memory, caller: callerOf(ctx).Name}
+		streams, memory := holding{quota: a.quotas.streams, caller: callerOf(ctx).LimitName}, holding{quota: a.quotas.memory, caller: callerOf(ctx).LimitName}
 		defer streams.reduceTo(0)
 		defer memory.reduceTo(0)
 		if err := cmp.Or(streams.add(1), memory.add(callOverhead+maxRequestSize)); err != nil {

@@ -65,8 +65,9 @@ type Pod struct {
 	// UID is the ServiceAccount's.
 	UID string
 
-	name   string // empty for a token that is not bound to a pod
-	access resolver.Access
+	name      string // empty for a token that is not bound to a pod
+	access    resolver.Access
+	limitName string
 }
 
 // Authenticate returns whose token this is. The error is a *broker.Failure, whose reason is
@@ -77,7 +78,7 @@ func (l *Listener) Authenticate(ctx context.Context, address, token string) (Pod
 		return Pod{}, nil, l.refuseStranger(ctx, address, err)
 	}
 	return pod, &broker.Caller{
-		Name: l.callerName(pod.ServiceAccount), Address: address, Access: pod.access, Pod: pod.name,
+		Name: l.callerName(pod.ServiceAccount), LimitName: pod.limitName, Address: address, Access: pod.access, Pod: pod.name,
 		Verify: func(ctx context.Context) error {
 			return l.accounts.verify(ctx, accountKey{ServiceAccount: pod.ServiceAccount, uid: pod.UID})
 		},

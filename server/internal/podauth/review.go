@@ -27,7 +27,7 @@ const (
 // to the ServiceAccount.
 type reviewLimits struct {
 	slots, slotsByHost *limit.Semaphore
-	accepted           *limit.Rate[ServiceAccount]
+	accepted           *limit.Rate[string] // by Caller.LimitName
 	rejected           *limit.Rate[sender]
 	rejectedByHost     *limit.Rate[string]
 }
@@ -41,7 +41,7 @@ type sender struct {
 func newReviewLimits() reviewLimits {
 	return reviewLimits{
 		slots: limit.NewSemaphore(32), slotsByHost: limit.NewSemaphore(8),
-		accepted: limit.NewRate[ServiceAccount](10, 5000), rejected: limit.NewRate[sender](1, 20), rejectedByHost: limit.NewRate[string](10, 200),
+		accepted: limit.NewRate[string](10, 5000), rejected: limit.NewRate[sender](1, 20), rejectedByHost: limit.NewRate[string](10, 200),
 	}
 }
 
@@ -62,7 +62,8 @@ func (l *Listener) review(ctx context.Context, host, token string, claimed claim
 	if l.limits.rejected.IsEmpty(from) || l.limits.rejectedByHost.IsEmpty(host) {
 		return Pod{}, tooMany("tokens from this address were rejected")
 	}
-	if l.limits.accepted.IsEmpty(claimed.account) {
+	limitName := l.accounts.Resolver.LimitName(ctx, l.callerName(claimed.account))
+	if l.limits.accepted.IsEmpty(limitName) {
 		return Pod{}, tooMany("tokens of this ServiceAccount were reviewed")
 	}
 	status, err := l.send(ctx, token, claimed.audience.Name)
@@ -73,7 +74,8 @@ func (l *Listener) review(ctx context.Context, host, token string, claimed claim
 	pod, err := l.podIn(status, claimed)
 	if err == nil {
 		l.accounts.reviews.WithLabelValues(accepted).Inc()
-		l.limits.accepted.Allow(claimed.account)
+		l.limits.accepted.Allow(limitName)
+		pod.limitName = limitName
 		return pod, nil
 	}
 	l.accounts.reviews.WithLabelValues(rejected).Inc()
