@@ -1,24 +1,23 @@
 package keyvault
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/lastapplied"
 )
 
 // limitingFields are those without which a new vault admits more.
 var limitingFields = []string{"networkAcls", "bypass", "publicNetworkAccess", "applicationId", "applicationIdFromConfig", "enableRbacAuthorization", "enablePurgeProtection"}
 
 // appliedNull returns one of limitingFields that was null in the manifest, if any. The CRD cannot
-// refuse it, because client-side kubectl apply removes nulls, and keeps them only in its annotation.
+// refuse it, because client-side kubectl apply does not send nulls.
 func appliedNull(kv *v1alpha1.KeyVault) string {
-	var applied struct{ Spec struct{ Properties any } }
-	_ = json.Unmarshal([]byte(kv.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) // Other tools write none.
-	return nullIn(applied.Spec.Properties)
+	spec, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&kv.Spec) // It was decoded from the API.
+	return nullIn(lastapplied.Spec(kv, spec))
 }
 
 func nullIn(value any) string {

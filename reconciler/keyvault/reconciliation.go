@@ -197,7 +197,6 @@ func (r *reconciliation) goal(id vault.ID, token *client.Token) vault.Goal {
 		Properties:       r.properties,
 		TenantID:         tenantGUID(token),
 		Owner:            vault.Owner(r.clusterName, kv.Namespace, kv.Name),
-		NullField:        appliedNull(kv),
 		EverOwned:        kv.Annotations[v1alpha1.AnnotationResourceID] != "",
 		ObserveOnly:      r.policy() == policySkip,
 		Deleting:         kv.DeletionTimestamp != nil,
@@ -208,6 +207,9 @@ func (r *reconciliation) goal(id vault.ID, token *client.Token) vault.Goal {
 		TakeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
 		DeleteAdopted:    written == policyManage,
 		ConfirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
+	}
+	if !g.EverOwned { // Otherwise a create may be the first step of a recovery.
+		g.NullField = appliedNull(kv)
 	}
 	// In a cluster with a name, that tag may be another cluster's, so it gives no more than a tenant could adopt.
 	if r.options.ClusterName == "" || !g.SharedCredential || g.AllowAdopt {
