@@ -103,6 +103,7 @@ lint: tools examples/node/node_modules ## Run the linters and type checkers
 	golangci-lint run --timeout 30m ./...
 	cd tools && golangci-lint run --timeout 30m ./...
 	actionlint
+	zizmor --offline .github/workflows
 	buf lint
 	buf format --diff --exit-code
 	cd client/python && ruff check . ../../examples/python && ruff format --check . ../../examples/python && mypy

@@ -9,7 +9,9 @@ tool (
 )
 
 require (
+	github.com/CycloneDX/cyclonedx-go v0.12.0
 	github.com/google/go-containerregistry v0.22.1
+	github.com/package-url/packageurl-go v0.1.7
 	golang.org/x/crypto/x509roots/fallback v0.0.0-20261202032733-168022f7de66
 )
 

@@ -83,8 +83,10 @@ func (e *environment) paste(b block, env ...string) string {
 
 // This test needs no cluster, so make test already shows an edit of the manual that the suite does not follow.
 func TestTheSuiteHasEveryCommandOfTheInstallGuideAndTheTutorial(t *testing.T) {
-	// run.sh runs the first, and test/install the second.
-	covered := []string{manual.Block(t, installPage, "make dist"), manual.Block(t, installPage, "templateCRDs=true")}
+	var covered []string
+	for _, part := range []string{"make dist", "cosign verify-blob", "templateCRDs=true"} { // test/install runs these.
+		covered = append(covered, manual.Block(t, installPage, part))
+	}
 	for _, b := range commands {
 		covered = append(covered, manual.Block(t, b.page, b.part))
 	}

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"crypto/x509"
+	"debug/buildinfo"
 	"debug/elf"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -49,17 +51,46 @@ func expectDevToWork(t *testing.T, binary, version string) {
 	testenv.NoError(t, testenv.Mentions(run(t, nil, testenv.Program(t, "bash"), "-ec", script), "Secret/team-a/", "AWSClusterRoleIdentity/prod"))
 }
 
-func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
-	helm, dist := testenv.Program(t, "helm"), t.TempDir()
-	build(t, nil, testenv.Program(t, "make"), "-C", testenv.Path(), "dist",
-		"VERSION=v1.2.3", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
+// tagged returns a bare repository of this checkout's files, with one tag, and the variables with
+// which the module's URL leads to it.
+func tagged(t *testing.T, tag string) (repository string, env []string) {
+	t.Helper()
+	git, repository := testenv.Program(t, "git"), t.TempDir()
+	env = []string{"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + tempFile(t, fmt.Sprintf(
+		"[user]\nname = test\nemail = test@example.test\n[url %q]\ninsteadOf = https://%s\n", "file://"+repository, module))}
+	run(t, env, git, "init", "--bare", repository)
+	for _, command := range []string{"add --all", "commit --quiet --message=release", "tag " + tag} {
+		run(t, env, git, append([]string{"-C", testenv.Path(), "--git-dir=" + repository, "--work-tree=."}, strings.Fields(command)...)...)
+	}
+	return repository, env
+}
+
+// Other platforms would each compile every dependency again.
+const thisPlatform = "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH
+
+func TestMakeDistGivesOneReleaseInAnyCloneAndItsBinaryRunsDevElsewhere(t *testing.T) {
+	helm := testenv.Program(t, "helm")
+	repository, gitEnv := tagged(t, "v1.2.3")
+	buildInClone := func() (dist string) {
+		clone := t.TempDir()
+		run(t, gitEnv, "git", "clone", "--quiet", repository, clone)
+		build(t, gitEnv, testenv.Program(t, "make"), "-C", clone, "dist", thisPlatform)
+		return filepath.Join(clone, "dist")
+	}
+	dist := buildInClone()
 	binary := filepath.Join(dist, "credbroker_1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH)
 
 	sums := readFile(t, filepath.Join(dist, "SHA256SUMS"))
-	files, err := filepath.Glob(filepath.Join(dist, "credbroker*"))
-	testenv.NoError(t, err)
-	for _, file := range files {
-		testenv.NoError(t, testenv.Mentions(sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file))))
+	if diff := cmp.Diff(sums, readFile(t, filepath.Join(buildInClone(), "SHA256SUMS"))); diff != "" {
+		t.Errorf("two clones give different files:\n%s", diff)
+	}
+	for _, file := range testenv.Must(filepath.Glob(filepath.Join(dist, "credbroker*"))) {
+		testenv.WantMentions(t, sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file)))
+	}
+	sbom := readFile(t, binary+".cdx.json")
+	testenv.WantMentions(t, sbom, `"CycloneDX"`, "pkg:golang/"+module+"@v1.2.3", "pkg:golang/stdlib@", "pkg:golang/google.golang.org/grpc@")
+	for _, dependency := range testenv.Must(buildinfo.ReadFile(binary)).Deps {
+		testenv.WantMentions(t, sbom, `"name": "`+dependency.Path+`"`, `"version": "`+dependency.Version+`"`)
 	}
 
 	rendered := manifests(run(t, helmEnv(t, os.DevNull), helm, "template", "credbroker", "--include-crds", filepath.Join(dist, "credbroker-1.2.3.tgz")))
@@ -67,6 +98,7 @@ func TestMakeDistBuildsAReleaseWhoseBinaryRunsDevElsewhere(t *testing.T) {
 	if runtime.GOOS == "linux" {
 		image := typed[appsv1.Deployment](t, rendered, "Deployment")["credbroker"].Spec.Template.Spec.Containers[0].Image
 		expectImage(t, binary+".image.tar", image, readFile(t, binary))
+		t.Run("and it can be published and verified", func(t *testing.T) { testPublishing(t, dist) })
 	}
 	expectDevToWork(t, binary, "v1.2.3")
 }
@@ -140,14 +172,8 @@ func TestMakeDistNamesABadVersion(t *testing.T) {
 // The module's URL leads to a local repository of this checkout's files, and the
 // module cache is the only proxy, so nothing leaves the machine.
 func TestGoInstallFromAGitURLGivesABinaryThatRunsDev(t *testing.T) {
-	git, repository, gopath := testenv.Program(t, "git"), t.TempDir(), t.TempDir()
-	gitEnv := []string{"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + tempFile(t, fmt.Sprintf(
-		"[user]\nname = test\nemail = test@example.test\n[url %q]\ninsteadOf = https://%s\n", "file://"+repository, module))}
-	run(t, gitEnv, git, "init", "--bare", repository)
-	for _, command := range []string{"add --all", "commit --quiet --message=release", "tag v0.9.9"} {
-		run(t, gitEnv, git, append([]string{"-C", testenv.Path(), "--git-dir=" + repository, "--work-tree=."}, strings.Fields(command)...)...)
-	}
-
+	_, gitEnv := tagged(t, "v0.9.9")
+	gopath := t.TempDir()
 	cache := strings.TrimSpace(run(t, nil, "go", "env", "GOMODCACHE"))
 	build(t, append(gitEnv,
 		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY="+module, "GOSUMDB=off",
