@@ -18,8 +18,10 @@ GO_TEST := go test -vet=off -count=1
 GO_TOOL := go tool -modfile=tools/go.mod
 GENERATED := api deploy/crds client/python/src/credbroker/v1
 FUZZTIME ?= 30s
+# Tests of upgrades start from this commit.
+export LAST_RELEASE := 1be815f0e13e8469bf96dc7af1684ad74679d62e
 
-.PHONY: build help test test-unit test-go test-python test-old-controller test-e2e check-node cover vulncheck tools lint generate generate-kube check-generated fuzz bench
+.PHONY: build help test test-unit test-go test-python test-old-controller test-e2e check-node last-release cover vulncheck tools lint generate generate-kube check-generated fuzz bench
 
 build: ## Build bin/credbroker
 	go build -o bin/credbroker ./cmd/credbroker
@@ -39,7 +41,7 @@ test: test-go test-python ## Run every test, with the race detector
 # too, so -exec gives them CGO_ENABLED=0 again. Three packages run at a time, since many wait for an API server.
 # test/hostile uses every core, so it runs alone.
 NO_RACE := compat daemon e2e install
-test-go: tools examples/node/node_modules
+test-go: tools last-release examples/node/node_modules
 	export TEST_SKIP_LOG=$$(mktemp); trap 'cat "$$TEST_SKIP_LOG"; rm "$$TEST_SKIP_LOG"' EXIT; \
 	CGO_ENABLED=1 $(GO_TEST) -race -exec 'env CGO_ENABLED=0' -p 3 -timeout 30m $$(go list ./... | grep -v $(patsubst %,-e /test/%,$(NO_RACE) hostile)) && \
 	$(GO_TEST) -p 3 -timeout 30m $(addprefix ./test/,$(NO_RACE)) && \
@@ -56,11 +58,15 @@ test-old-controller: ## Check the Go guide's recipe for controller-runtime v0.20
 	$(GO_TEST) -run ControllerRuntimeV020 ./test/clients -old-controller
 
 # For a cluster of your own, set E2E_KUBECONFIG and E2E_LOAD_IMAGE. E2E_FLAGS go to go test.
-test-e2e: tools ## Install the release on a real node, and run the manual's commands there
+test-e2e: tools last-release ## Install the release on a real node, and run the manual's commands there
 	test/e2e/run.sh $(E2E_FLAGS)
 
 check-node: tools ## Say why test-e2e cannot start its own node here, if it cannot
 	@test/e2e/node/run.sh --check
+
+# A shallow clone lacks it. If it cannot be fetched, the tests that need it say so.
+last-release:
+	-@git cat-file -e '$(LAST_RELEASE)^{commit}' 2>/dev/null || git fetch --depth=1 origin $(LAST_RELEASE)
 
 # Most end-to-end tests run the binary, which is not instrumented, so this is a lower bound.
 cover: tools ## Write the tests' coverage to bin/cover.html, and print the total

@@ -92,6 +92,8 @@ broker:
     globalSecret: ""  # NAMESPACE/NAME; default: aso-controller-settings in this namespace
     # {kind, group, resource} of owners that may be between an object and its resource group.
     extraOwnerKinds: []
+    # The audience of tenants' tokens for Entra ID. Empty: that of the cloud.
+    federationAudience: ""
     sharedFederation: []
     allowPodIdentity: false
   aws:

@@ -3,11 +3,16 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/test/internal/manual"
 )
 
-// These run the pods of deploy/examples, for the tenant team-a.
+// These run the pods of deploy/examples, which are for the tenant team-a, and of the guides.
 
 func (e *environment) testBrokerSidecar(n tenant) {
 	e.step("the broker as a sidecar")
@@ -55,6 +60,25 @@ func (e *environment) testSTSEndpoint(n tenant) {
 	e.applyExample("sts-pod.yaml")
 	pod := &e.awaitPods("team-a", "app=reports", 1)[0]
 	e.expectOwners(e.awaitWorkload(pod, "aws"), roleARN)
+}
+
+func (e *environment) testEntraEndpoint(n tenant) {
+	e.step("a pod with no sidecar uses the Entra endpoint")
+	e.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %s, name: app}}", n.namespace)
+	lines := strings.Replace(manual.Block(e.t, entraPodLines.page, entraPodLines.part), "00000000-0000-0000-0000-00000000000a", n.clientID, 1)
+	var guide corev1.PodSpec
+	testenv.NoError(e.t, yaml.UnmarshalStrict([]byte("  containers:\n  - name: app\n"+lines), &guide))
+	pod := workloadPod(n.namespace, "entra")
+	pod.Spec.ServiceAccountName, pod.Spec.Volumes = "app", guide.Volumes
+	pod.Spec.Containers[0].Env, pod.Spec.Containers[0].VolumeMounts = guide.Containers[0].Env, guide.Containers[0].VolumeMounts
+	e.createPod(pod)
+
+	e.await(func() error {
+		_, err := e.tryWorkload(pod, "entra")
+		return testenv.Mentions(fmt.Sprint(err), "credbroker: CALLER_NOT_GRANTED")
+	})
+	e.applyUntilTheEnd("%s", manual.Block(e.t, entraGrant.page, entraGrant.part))
+	e.expectOwners(e.awaitWorkload(pod, "entra"), n.clientID)
 }
 
 func (e *environment) testProxyWithoutAGrant() {

@@ -13,10 +13,10 @@ import (
 func testInstallGuide(e *environment) {
 	e.skipShutdownDelay()
 	e.reserve(system, "team-a", "team-b", "platform")
-	e.step("install, with the STS endpoint")
+	e.step("install, with both endpoints")
 	e.paste(createNamespace)
 	e.paste(installWithCertManager)
-	e.paste(enableSTS)
+	e.paste(enableEndpoints)
 	// Nothing listens at this HTTP proxy, and all that the release calls here is in the cluster.
 	e.shell(`helm upgrade credbroker deploy/chart --namespace credbroker-system --reset-then-reuse-values \
   --set keyvault.enroll=true,httpProxy.url=http://127.0.0.1:9`)
@@ -33,6 +33,7 @@ func testInstallGuide(e *environment) {
 	e.testEnrollSidecar(teamA)
 	e.testOnCallPod()
 	e.testSTSEndpoint(teamA)
+	e.testEntraEndpoint(teamB)
 	e.testProxyWithoutAGrant()
 
 	e.step("certificates for two callers")

@@ -15,6 +15,7 @@ const (
 	installPage      = "how-to/install.md"
 	certificatesPage = "how-to/certificates.md"
 	operationsPage   = "how-to/operations.md"
+	entraPage        = "how-to/entra-endpoint.md"
 	runbooksPage     = "how-to/runbooks.md"
 	tutorialPage     = "tutorials/first-cluster.md"
 )
@@ -26,7 +27,7 @@ var (
 	makeOwnSecrets         = command(installPage, "credbroker certs --dir pki ")
 	installWithOwnSecrets  = command(installPage, "tls.secrets.broker=")
 	trustBroker            = command(installPage, "create configmap credbroker-trust")
-	enableSTS              = command(installPage, "sts.enabled=true")
+	enableEndpoints        = command(installPage, "sts.enabled=true")
 	watchNamespaces        = command(installPage, "watchNamespaces=")
 	bindRoles              = command(installPage, "create rolebinding")
 	upgradeRelease         = command(installPage, "helm show crds")
@@ -47,6 +48,9 @@ var (
 	tutorialOtherTenant  = command(tutorialPage, "exec app")
 	tutorialAuditLog     = command(tutorialPage, "logs --selector")
 
+	entraGrant    = command(entraPage, "name: azure-apps")
+	entraPodLines = command(entraPage, "AZURE_FEDERATED_TOKEN_FILE")
+
 	addOnCallPod = command(runbooksPage, "on-call.yaml")
 	askForStatus = command(runbooksPage, "exec deployment/on-call")
 
@@ -57,7 +61,7 @@ var (
 	dropOldCA           = command(operationsPage, "cp new-ca.crt")
 )
 
-// A block names a shell block of the manual, by its page and by a part of its text.
+// A block names a block of the manual, by its page and by a part of its text.
 type block struct{ page, part string }
 
 var commands []block

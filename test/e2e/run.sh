@@ -5,7 +5,6 @@ cd "$(dirname "$0")/../.."
 out=$PWD/bin/e2e
 arch=$(go env GOHOSTARCH)
 host=$(go env GOHOSTOS)/$arch
-last_release=1be815f0e13e8469bf96dc7af1684ad74679d62e
 
 if [ -z "${E2E_KUBECONFIG-}${E2E_LOAD_IMAGE-}" ]; then
   test/e2e/node/run.sh --check
@@ -20,13 +19,12 @@ ln -sf "credbroker_0.0.0-dev_${host/\//_}" "$out/credbroker"
 CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '-s -w' -o "$out/workload" ./test/e2e/workload
 go -C tools run ./image "$out/workload" workload:e2e "$out/workload.image.tar"
 
-# The upgrade starts from the last release, which its own Makefile builds once. A shallow clone must fetch it first.
-released=$out/$last_release
+# The upgrade starts from the last release, which its own Makefile builds once.
+released=$out/$LAST_RELEASE
 if [ ! -e "$released/SHA256SUMS" ]; then
-  git cat-file -e "$last_release^{commit}" 2>/dev/null || git fetch --depth=1 origin "$last_release"
   source=$(mktemp -d)
   trap 'rm -rf "$source"' EXIT
-  git archive "$last_release" | tar -x -C "$source"
+  git archive "$LAST_RELEASE" | tar -x -C "$source"
   make --silent -C "$source" dist VERSION=v0.0.0-released DIST="$released" PLATFORMS="linux/$arch"
 fi
 

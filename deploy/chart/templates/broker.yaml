@@ -83,6 +83,9 @@ spec:
         - --azure-owner-kinds=AzureResourceGroup.credbroker.dev,ResourceGroup.resources.azure.com
           {{- range . }},{{ .kind }}.{{ .group }}{{ end }}
         {{- end }}
+        {{- with $broker.azure.federationAudience }}
+        - {{ print "--azure-federation-audience=" . | quote }}
+        {{- end }}
         {{- with $broker.azure.sharedFederation }}
         - --azure-shared-federation={{ join "," . }}
         {{- end }}

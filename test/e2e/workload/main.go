@@ -5,6 +5,7 @@
 //	workload load         calls the broker until it is stopped, and prints the counts
 //	workload client       prints the tokens that the Go client gets for a namespace
 //	workload aws | azure  prints the token that an unmodified SDK finds
+//	workload entra        the same, for the Azure SDK's workload identity
 //	workload cat FILE     prints a file
 package main
 
@@ -38,6 +39,8 @@ func run(ctx context.Context, args []string) error {
 		return printAWSKeyID(ctx)
 	case "azure":
 		return printAzureToken(ctx)
+	case "entra":
+		return printWorkloadIdentityToken(ctx)
 	case "cat":
 		content, err := os.ReadFile(args[1])
 		fmt.Print(string(content))

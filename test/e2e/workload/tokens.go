@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -70,6 +71,21 @@ func printAzureToken(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return printToken(ctx, credential)
+}
+
+func printWorkloadIdentityToken(ctx context.Context) error {
+	if os.Getenv("AZURE_AUTHORITY_HOST") == "" || os.Getenv("AZURE_TENANT_ID") != "adfs" {
+		return errors.New("without AZURE_AUTHORITY_HOST and the tenant adfs, the SDK would call the real Entra")
+	}
+	credential, err := azidentity.NewWorkloadIdentityCredential(nil)
+	if err != nil {
+		return err
+	}
+	return printToken(ctx, credential)
+}
+
+func printToken(ctx context.Context, credential azcore.TokenCredential) error {
 	token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://management.core.windows.net//.default"}})
 	fmt.Println(token.Token)
 	return err

@@ -9,6 +9,7 @@ tls:
     callers: [{namespace: team-a, serviceAccount: app}]
 enrollment: {enabled: true, audience: "enroll:here", duration: 30m}
 sts: {enabled: true, audience: "sts:here"}
+entra: {enabled: true, audience: "entra:here"}
 broker:
   autoscaling: {enabled: true}
   shutdownDelaySeconds: 0
@@ -18,6 +19,7 @@ broker:
     globalSecret: aso-system/aso-controller-settings
     extraOwnerKinds: [{kind: StorageAccount, group: storage.azure.com, resource: storageaccounts}]
     sharedFederation: ["*"]
+    federationAudience: api://AzureADTokenExchange
     allowPodIdentity: true
   aws: {region: us-gov-west-1, identities: capa}
   identity: {azureWorkloadIdentity: true, awsRoleARN: "arn:aws-us-gov:iam::100000000000:role/broker"}

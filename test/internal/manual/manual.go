@@ -1,4 +1,4 @@
-// Package manual reads the shell commands out of the manual, so that tests can run them as they are printed.
+// Package manual reads the commands and manifests out of the manual, so that tests can run them as they are printed.
 package manual
 
 import (
@@ -10,28 +10,30 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
-
 // Blocks returns the shell blocks of a page. Its path is relative to docs/.
 func Blocks(t testing.TB, page string) []string {
 	t.Helper()
-	text, err := os.ReadFile(testenv.Path("docs", page))
-	testenv.NoError(t, err)
-	var blocks []string
-	for _, match := range shellBlock.FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
+	return blocksIn(t, page, "sh")
 }
 
-// Block returns the first shell block of a page that contains part.
+// Block returns the first block of a page, of shell or YAML, that contains part.
 func Block(t testing.TB, page, part string) string {
 	t.Helper()
-	for _, block := range Blocks(t, page) {
+	for _, block := range blocksIn(t, page, "sh|yaml") {
 		if strings.Contains(block, part) {
 			return block
 		}
 	}
-	t.Fatalf("no shell block in docs/%s contains %q", page, part)
+	t.Fatalf("no block in docs/%s contains %q", page, part)
 	return ""
+}
+
+func blocksIn(t testing.TB, page, languages string) (blocks []string) {
+	t.Helper()
+	text, err := os.ReadFile(testenv.Path("docs", page))
+	testenv.NoError(t, err)
+	for _, match := range regexp.MustCompile("(?s)```(?:"+languages+")\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
 }
