@@ -125,3 +125,15 @@ func TestOwnerReferencesAreFollowedToTheResourceGroup(t *testing.T) {
 			"metadata: {name: group, namespace: a, annotations: {serviceoperator.azure.com/credential-from: of-group}}",
 	), rows)
 }
+
+func TestASecretThatIsNotReadNeverLooksAbsent(t *testing.T) {
+	kinds, says := resolver.Kinds{SecretNames: list("of-resource"), BrokerNamespace: fx.BrokerNamespace}, list("--secret-names")
+	decide(t, append(list(fx.GrantAll(), fx.Namespace("b")), everything...), []decision{
+		{name: "a listed one", kinds: kinds, target: fx.Azure("a", fx.From("of-resource")), source: "Secret/a/of-resource"},
+		{name: "the namespace's", kinds: kinds, target: fx.Azure("a", nil), source: "Secret/a/aso-credential"},
+		{name: "the broker's own", kinds: kinds, target: fx.Azure("b", nil), source: globalSource},
+		{name: "another", kinds: kinds, target: fx.Azure("a", fx.From("of-group")), reason: invalid, says: says},
+		{name: "a group's", kinds: kinds, target: fx.Azure("a", fx.In("group")), reason: invalid, says: says},
+		{name: "by its client ID", kinds: kinds, clientID: fx.GUID("g"), reason: identityNotGranted},
+	})
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/credbroker/credbroker/resolver/plan"
 )
 
-// Kinds says which custom resources a Reader reads.
+// Kinds says which objects a Reader reads.
 type Kinds = object.Kinds
 
 // DefaultMaxStaleness is how long a Reader that has lost its source keeps serving

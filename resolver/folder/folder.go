@@ -88,7 +88,7 @@ func Open(paths []string, options Options) (*Reader, error) {
 	}
 	r := &Reader{paths: paths, options: options, reloading: make(chan struct{}, 1)}
 	r.loader.options = &r.options
-	none := &snapshot{tokenFolder: options.ServiceAccountTokens}
+	none := &snapshot{options: &r.options}
 	r.state.Store(&state{snapshot: none})
 
 	files, err := scan(paths, &r.options)

@@ -51,9 +51,19 @@ func parseFile(path, version string, data []byte, options *Options) *content {
 			return &content{path: path, fault: fault}
 		}
 	}
+	p.objects = slices.DeleteFunc(p.objects, p.skipUnread)
 	slices.Sort(p.namespaces)
 	p.namespaces = slices.Clone(slices.Compact(p.namespaces))
 	return p.content
+}
+
+// skipUnread reports whether o is a Secret that is not read, and notes one that looks like a credential.
+func (p *parser) skipUnread(o *object.Object) bool {
+	unread := p.kinds.CheckRead(o.Key) != nil
+	if unread && o.Secret.HasAzureIDs() {
+		p.notes = append(p.notes, FileError{File: p.path, Line: o.Origin.Line(""), Message: o.Name + " is skipped: its name is not in --secret-names"})
+	}
+	return unread
 }
 
 // manifest is a document that should describe an object, or a list of them.

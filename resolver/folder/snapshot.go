@@ -16,19 +16,19 @@ import (
 )
 
 // snapshot is the objects of one reading of the files. It is a catalog.View that never
-// changes, and the zero value has no objects.
+// changes.
 type snapshot struct {
 	catalog.Catalog
 	contents        []*content
 	serviceAccounts []*object.Object
 	notes           []FileError
 	hasBlankFile    bool
-	tokenFolder     string // Options.ServiceAccountTokens
+	options         *Options
 }
 
 // newSnapshot combines files. Its error has a *FileError for each that cannot be used.
 func newSnapshot(contents []*content, previous *snapshot) (*snapshot, error) {
-	s := &snapshot{contents: contents, tokenFolder: previous.tokenFolder}
+	s := &snapshot{contents: contents, options: previous.options}
 	s.Follow(&previous.Catalog)
 	var errs []error
 	for _, c := range contents {
@@ -64,7 +64,7 @@ func (s *snapshot) withStops(contents []*content) *snapshot {
 	if len(stops) == 0 {
 		return nil
 	}
-	next := &snapshot{contents: s.contents, serviceAccounts: s.serviceAccounts, notes: s.notes, hasBlankFile: s.hasBlankFile, tokenFolder: s.tokenFolder}
+	next := &snapshot{contents: s.contents, serviceAccounts: s.serviceAccounts, notes: s.notes, hasBlankFile: s.hasBlankFile, options: s.options}
 	next.Follow(&s.Catalog)
 	objects, _ := s.Catalog.List(context.Background(), "") // A Catalog never fails.
 	for _, o := range append(objects, stops...) {
@@ -113,6 +113,9 @@ var errBlankFile = refusal.New(brokerv1.ReasonNotSynced, "",
 // Get implements catalog.View. While a file is blank, the one object whose absence leads to a broader
 // credential is not known to be absent.
 func (s *snapshot) Get(_ context.Context, key object.Key) (*object.Object, error) {
+	if err := s.options.Kinds.CheckRead(key); err != nil {
+		return nil, err
+	}
 	o := s.get(key)
 	if o == nil && s.hasBlankFile && key.Kind == object.KindSecret && key.Name == object.NamespaceSecretName {
 		return nil, errBlankFile
@@ -125,7 +128,7 @@ func (s *snapshot) List(ctx context.Context, kind string) ([]*object.Object, err
 	if kind != object.KindServiceAccount {
 		return s.Catalog.List(ctx, kind)
 	}
-	accounts := append(accountsWithTokens(s.tokenFolder), s.serviceAccounts...)
+	accounts := append(accountsWithTokens(s.options.ServiceAccountTokens), s.serviceAccounts...)
 	slices.SortFunc(accounts, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
 	return accounts, nil
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
-// feed keeps one kind, in one namespace or in all, current in the catalog. It is
+// feed keeps one scope of one kind current in the catalog. It is
 // the store of a reflector, so that no unparsed copy of an object is kept.
 type feed struct {
 	reader *Reader
@@ -28,11 +28,8 @@ type feed struct {
 	quota   *quota
 }
 
-func newFeed(r *Reader, k *kind, namespace string) *feed {
-	f := &feed{reader: r, kind: k, name: k.name + " objects", quota: newQuota()}
-	if namespace != allNamespaces {
-		f.name += " in " + namespace
-	}
+func newFeed(r *Reader, k *kind, s scope) *feed {
+	f := &feed{reader: r, kind: k, name: s.describe(k.name), quota: newQuota()}
 	f.confirmed.Store(int64(now()))
 	return f
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
-const allNamespaces = metav1.NamespaceAll
-
 var (
 	namespaceResource      = corev1.SchemeGroupVersion.WithResource("namespaces")
 	secretResource         = corev1.SchemeGroupVersion.WithResource("secrets")
@@ -35,7 +33,7 @@ type kind struct {
 	open       func(schema.GroupVersionResource, string) collection
 	parse      func(metav1.Object) *object.Object
 
-	feeds map[string]*feed // by namespace
+	feeds map[scope]*feed
 	// resource is nil until a custom kind is discovered, and once it is uninstalled.
 	resource      atomic.Pointer[schema.GroupVersionResource]
 	loggedMissing sync.Once
@@ -62,7 +60,7 @@ func (r *Reader) newKinds() []*kind {
 		})
 	}
 	for _, k := range kinds {
-		k.feeds, k.parse = map[string]*feed{}, r.keepingManifests(k.parse)
+		k.feeds, k.parse = map[scope]*feed{}, r.keepingManifests(k.parse)
 	}
 	return kinds
 }
@@ -92,8 +90,8 @@ func (r *Reader) runFeeds(ctx context.Context, k *kind) {
 	if err == nil {
 		k.resource.Store(resource)
 		feeds, running := errgroup.WithContext(ctx)
-		for namespace, f := range k.feeds {
-			feeds.Go(func() error { return f.run(running, k.open(*resource, namespace)) })
+		for s, f := range k.feeds {
+			feeds.Go(func() error { return f.run(running, r.within(s, k.open(*resource, s.namespace))) })
 		}
 		err = feeds.Wait()
 	}

@@ -1,6 +1,6 @@
 // Package kube reads the broker's objects from a Kubernetes API server.
 //
-// Each kind, in each watched namespace, has a feed: a list and then a watch. An object
+// Each kind, in each watched namespace and for each name that is read, has a feed: a list and then a watch. An object
 // is reported absent only while its feed is current. A feed that is forbidden, not yet
 // listed or stale answers NOT_SYNCED, and only to the requests that need it.
 package kube
@@ -61,15 +61,17 @@ func (o Options) validate() error {
 // Reader is a resolver.Reader on an API server. It refuses everything until Run
 // has listed the objects.
 type Reader struct {
-	opts     Options
-	api      *apiServer
-	kinds    map[string]*kind // by the Kind of their objects' keys
-	feeds    []*feed
-	served   map[string]bool // opts.Namespaces, as a set
-	catalog  catalog.Catalog
-	watchers catalog.Watchers
-	issuer   atomic.Pointer[issuer]
-	reads    *limit.Semaphore // of single objects, by namespace
+	opts   Options
+	api    *apiServer
+	kinds  map[string]*kind // by the Kind of their objects' keys
+	feeds  []*feed
+	served map[string]bool // opts.Namespaces, as a set
+	// secretNames are all that are read by name, or nil.
+	secretNames []string
+	catalog     catalog.Catalog
+	watchers    catalog.Watchers
+	issuer      atomic.Pointer[issuer]
+	reads       *limit.Semaphore // of single objects, by namespace
 	// discarded counts the bytes of Secrets since memory was last released.
 	discarded atomic.Int64
 
@@ -99,34 +101,25 @@ func New(config *rest.Config, opts Options) (*Reader, error) {
 	for _, namespace := range opts.Namespaces {
 		r.served[namespace] = true
 	}
+	if names := opts.Kinds.SecretNames; len(names) > 0 {
+		r.secretNames = slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(names), object.NamespaceSecretName))))
+	}
 	for _, k := range r.newKinds() {
 		if r.kinds[k.name] != nil {
 			continue // an owner kind that was given twice
 		}
 		r.kinds[k.name] = k
-		for _, namespace := range r.namespacesOf(k) {
-			f := newFeed(r, k, namespace)
-			k.feeds[namespace] = f
+		for _, s := range r.scopesOf(k) {
+			f := newFeed(r, k, s)
+			k.feeds[s] = f
 			r.feeds = append(r.feeds, f)
-			if k.required && namespace == allNamespaces {
+			if k.required && s.namespace == allNamespaces && (s.name == "" || s.name == object.NamespaceSecretName) {
 				r.required = append(r.required, f)
 			}
 		}
 	}
 	r.untried.Store(int32(len(r.feeds)))
 	return r, nil
-}
-
-func (r *Reader) namespacesOf(k *kind) []string {
-	if len(r.opts.Namespaces) == 0 || !k.namespaced {
-		return []string{allNamespaces}
-	}
-	names := slices.Clone(r.opts.Namespaces)
-	if k.name == object.KindSecret {
-		names = append(names, r.opts.SecretNamespaces...)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 // Run follows the API server until ctx ends, and then returns nil. It retries

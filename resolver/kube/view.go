@@ -28,9 +28,15 @@ func (v watchedView) Get(_ context.Context, key object.Key) (*object.Object, err
 }
 
 func (v watchedView) Find(ctx context.Context, q object.Query) ([]*object.Object, error) {
-	// The scope of a search among namespaced objects is their namespace.
-	if err := v.r.checkFresh(object.Key{Kind: q.Kind, Namespace: q.Scope}); err != nil {
-		return nil, err
+	names := []string{""}
+	if q.Kind == object.KindSecret && v.r.opts.Kinds.ReadsByName(q.Scope) {
+		names = v.r.secretNames
+	}
+	for _, name := range names {
+		// The scope of a search among namespaced objects is their namespace.
+		if err := v.r.checkFresh(object.Key{Kind: q.Kind, Namespace: q.Scope, Name: name}); err != nil {
+			return nil, err
+		}
 	}
 	return v.r.catalog.Find(ctx, q)
 }
@@ -142,10 +148,17 @@ func (r *Reader) feedOf(key object.Key) (*feed, error) {
 	if key.Kind == object.KindNamespace && !r.serves(key.Name) {
 		return nil, notWatched(key.Name)
 	}
-	if f := k.feeds[allNamespaces]; f != nil {
+	var name string
+	if key.Kind == object.KindSecret && r.opts.Kinds.ReadsByName(key.Namespace) {
+		if err := r.opts.Kinds.CheckRead(key); err != nil {
+			return nil, err
+		}
+		name = key.Name
+	}
+	if f := k.feeds[scope{allNamespaces, name}]; f != nil {
 		return f, nil
 	}
-	if f := k.feeds[key.Namespace]; f != nil {
+	if f := k.feeds[scope{key.Namespace, name}]; f != nil {
 		return f, nil
 	}
 	return nil, notWatched(key.Namespace)

@@ -28,7 +28,7 @@ var resourceGroupKinds = []schema.GroupKind{
 	{Group: "resources.azure.com", Kind: "ResourceGroup"},
 }
 
-// Kinds says which custom resources a Reader reads.
+// Kinds says which objects a Reader reads.
 type Kinds struct {
 	// CAPA reads Cluster API Provider AWS's three identity kinds in place of ours.
 	CAPA bool
@@ -38,6 +38,10 @@ type Kinds struct {
 	// AzureOwners are the kinds of the owners between a resource and its resource
 	// group. AzureResourceGroup and ASO's ResourceGroup are added if it has neither.
 	AzureOwners []schema.GroupKind
+	// SecretNames, if there are any, are with NamespaceSecretName the only Secrets that are read
+	// outside BrokerNamespace.
+	SecretNames     []string
+	BrokerNamespace string
 	// KeepManifests keeps what a report needs and a request does not, including KeyVault objects.
 	KeepManifests bool
 }
@@ -52,7 +56,7 @@ func (k Kinds) Validate() error {
 			return fmt.Errorf("--azure-owner-kinds: %q cannot be an owner: write Kind.group, as in ResourceGroup.resources.azure.com", gk)
 		}
 	}
-	return nil
+	return k.validateSecretNames()
 }
 
 // Owners returns the kinds to pass to NewOwner.

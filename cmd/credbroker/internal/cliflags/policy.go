@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // Policy holds the flags that decide what objects mean. serve and check share them,
@@ -19,7 +20,7 @@ type Policy struct {
 
 	azureCloud                              string
 	authorityHost, armEndpoint, armAudience string
-	ownerKinds                              []string
+	ownerKinds, secretNames                 []string
 	awsIdentities, awsSecretNamespace       string
 	ServiceAccountTokens                    string
 }
@@ -30,6 +31,8 @@ func (f *Policy) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.BrokerNamespace, "broker-namespace", resolver.DefaultBrokerNamespace, "the broker's own `namespace`")
 	flags.StringSliceVar(&c.FederationServiceAccounts, "federation-service-accounts", []string{"aso-workload", "aws-workload"},
 		"the only ServiceAccount `names` that tokens are requested for, or * for any")
+	flags.StringSliceVar(&f.secretNames, "secret-names", nil,
+		"read only aso-credential and the Secrets with these `names`, outside the broker's namespace (default: every Secret)")
 	flags.StringVar(&f.ServiceAccountTokens, "service-account-tokens", "", "with manifests, a `folder` that has each ServiceAccount's token at NAMESPACE/NAME")
 
 	flags.StringVar(&f.azureCloud, "azure-cloud", "", "the Azure `cloud`: public, usgov or china (default public)")
@@ -68,7 +71,10 @@ func (f *Policy) Parse() (config resolver.Config, kinds resolver.Kinds, err erro
 	if f.awsIdentities != "credbroker" && f.awsIdentities != "capa" {
 		return config, kinds, fmt.Errorf("--aws-identities: %q is not credbroker or capa", f.awsIdentities)
 	}
-	kinds = resolver.Kinds{CAPA: f.awsIdentities == "capa", CAPASecretNamespace: f.awsSecretNamespace}
+	kinds = resolver.Kinds{CAPA: f.awsIdentities == "capa", CAPASecretNamespace: f.awsSecretNamespace, SecretNames: f.secretNames, BrokerNamespace: config.BrokerNamespace}
+	if namespace, name, ok := strings.Cut(config.AzureGlobalSecret, "/"); ok && kinds.CheckRead(object.Key{Kind: object.KindSecret, Namespace: namespace, Name: name}) != nil {
+		return config, kinds, fmt.Errorf("--secret-names: add %q, since --azure-global-secret is outside the broker's namespace", name)
+	}
 	for _, kind := range f.ownerKinds {
 		kinds.AzureOwners = append(kinds.AzureOwners, schema.ParseGroupKind(strings.TrimSpace(kind)))
 	}
