@@ -39,6 +39,9 @@ func (rs *resolution) chooseAWS() (*plan.Plan, error) {
 	if p.Credential, err = rs.planChain(chain); err != nil {
 		return nil, err
 	}
+	if err := rs.narrowSession(p, leaf); err != nil {
+		return nil, err
+	}
 
 	rs.check = "account"
 	switch role := p.AWS().Role; {

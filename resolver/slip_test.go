@@ -20,7 +20,7 @@ import (
 // slipExceptions are the slips that may give somebody more. Each pattern matches "HOW KIND PATH".
 var slipExceptions = []struct{ pattern, reason string }{
 	{
-		`^drop .* spec\.(inlinePolicy|policyARNs|tags.*|durationSeconds|sourceIdentityRef|secretRef\.namespace|explainOnly|.*\.selector\..*)$`,
+		`^drop .* spec\.(inlinePolicy|policyARNs|tags.*|durationSeconds|sourceIdentityRef|secretRef\.namespace|explainOnly|awsSession.*|.*\.selector\..*)$`,
 		"A folder has no earlier version to compare with, so deleting the line is how a person lifts a limit. An API server refuses that edit.",
 	},
 	{
@@ -31,8 +31,11 @@ var slipExceptions = []struct{ pattern, reason string }{
 	{`^(null|blank|drop) .* metadata\.annotations(\.credbroker.dev/disabled)?$`, "Removing the annotation is how a stop is lifted."},
 	{`^(\w+ Namespace metadata\.labels.*|drop Namespace )$`, "NotIn admits whatever lacks the label, and a namespace with no manifest is not stopped."},
 	{`^drop Secret $`, "allowGlobal says that a namespace with no Secret gets the global credential."},
-	{`^blank Secret stringData\.AZURE_CLIENT_ID$`, "In ASO's global Secret, that is the system-assigned identity."},
+	{`^(blank|null) Secret stringData\.AZURE_CLIENT_ID$`, "In ASO's global Secret, that is the system-assigned identity."},
 }
+
+// alwaysTried matches the slips in a grant's own limits, which a sample would often miss.
+var alwaysTried = regexp.MustCompile(`spec\.(awsSession|logins)`)
 
 func TestNoSlipGivesAnybodyMore(t *testing.T) {
 	const worlds, slipsEach = 12, 60
@@ -44,8 +47,11 @@ func TestNoSlipGivesAnybodyMore(t *testing.T) {
 			r := newEdited(t, world...)
 			before := accessOf(t, r.Resolver)
 			slips := slipsOf(world)
-			for _, i := range random.Perm(len(slips))[:slipsEach] {
-				s := slips[i]
+			random.Shuffle(len(slips), func(i, j int) { slips[i], slips[j] = slips[j], slips[i] })
+			for i, s := range slips {
+				if i >= slipsEach && !alwaysTried.MatchString(s.String()) {
+					continue
+				}
 				r.write(world...)
 				fx.Write(t, r.dir, "objects.yaml", s.apply(world)...)
 				if _, err := r.Reader().View(t.Context(), true); err != nil {
@@ -83,6 +89,9 @@ func randomWorld(random *rand.Rand) []string {
 		fx.Grant("all", fx.Caller, everywhere, "azure: {allowGlobal: true, allowIdentities: [previews]}", "aws: {}"),
 		maybeStopped(fx.Grant("some", deployerOfA, "namespaces: "+some(), "azure: {}", "awsRoleIdentities: [r]", allowEndpoint)),
 		fx.Grant("on-call", "on-call.example", everywhere, "aws: {}", "explainOnly: true"),
+		fx.Grant("narrow", "narrow.example", everywhere, "aws: {}", "awsSession: {durationSeconds: 900, "+
+			pick(`inlinePolicy: '{"Statement": []}'}`, "policyARNs: ['arn:aws:iam::aws:policy/ReadOnlyAccess']}")),
+		fx.Role("open", "Role/jump", "{all: true}"),
 		fx.Controller("{}"), fx.Keys("root", "of-the-broker"),
 		fx.Object("AWSClusterStaticIdentity", "name: root", "allowedNamespaces: {}", "secretRef: {name: root-keys, namespace: c}"),
 		strings.Replace(fx.Keys("root", "root"), fx.BrokerNamespace, "c", 1),
@@ -100,11 +109,11 @@ func accessOf(t *testing.T, r *resolver.Resolver) map[string]bool {
 	access := map[string]bool{}
 	for _, namespace := range list("a", "b", "c") {
 		targets := list(fx.Azure(namespace, nil))
-		for _, identity := range list("", "Static/root", "Role/jump", "Role/r", "ServiceAccount/aws-workload") {
+		for _, identity := range list("", "Static/root", "Role/jump", "Role/r", "Role/open", "ServiceAccount/aws-workload") {
 			targets = append(targets, fx.AWS(namespace, identity))
 		}
 		for _, target := range targets {
-			for _, caller := range list(fx.Caller, deployerOfA, "on-call.example") {
+			for _, caller := range list(fx.Caller, deployerOfA, "on-call.example", "narrow.example") {
 				if got := describeToken(t, r, caller, target); got != "" {
 					access[fmt.Sprint(caller, " in ", namespace, ": ", got)] = true
 				}

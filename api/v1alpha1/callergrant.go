@@ -37,8 +37,9 @@ type CallerGrantList struct {
 
 // CallerGrantSpec says who may ask for what.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is blank, or is not one of callers, namespaces, azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.awsSession), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is blank, or is not one of callers, namespaces, azure, aws, awsRoleIdentities, awsSession, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
 // +kubebuilder:validation:XValidation:rule=`has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly`,message=`explainOnly would be lost: to give tokens, write explainOnly: false`
+// +kubebuilder:validation:XValidation:rule=`has(self.awsSession) || !has(oldSelf.awsSession) || (!has(oldSelf.awsSession.inlinePolicy) || oldSelf.awsSession.inlinePolicy == 'none') && (!has(oldSelf.awsSession.policyARNs) || oldSelf.awsSession.policyARNs == ['none']) && (!has(oldSelf.awsSession.durationSeconds) || oldSelf.awsSession.durationSeconds == 43200)`,message=`awsSession would be lost: first lift each of its fields, with inlinePolicy: none, policyARNs: [none] or durationSeconds: 43200`
 // +kubebuilder:validation:XValidation:rule=`!(self.?aws.hasValue() && size(self.?awsRoleIdentities.orValue([])) > 0 && !self.?allowSTSEndpoint.orValue(false)) || oldSelf.?aws.hasValue() && size(oldSelf.?awsRoleIdentities.orValue([])) > 0 && !oldSelf.?allowSTSEndpoint.orValue(false)`,message=`aws allows every role, so awsRoleIdentities would limit nothing: remove aws`,optionalOldSelf=true
 type CallerGrantSpec struct {
 	// Callers are names as in client certificates: a URI SAN, a DNS SAN, or
@@ -69,6 +70,11 @@ type CallerGrantSpec struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$`
 	AWSRoleIdentities []string `json:"awsRoleIdentities,omitempty"`
+
+	// AWSSession narrows the sessions of the roles that this grant allows.
+	// +optional
+	// +nullable
+	AWSSession *AWSSession `json:"awsSession,omitempty"`
 
 	// ExplainOnly gives no tokens, but allows Explain, also on behalf of other
 	// callers. It suits people on call.
@@ -108,6 +114,8 @@ type CallerGrantSpec struct {
 
 // GrantedNamespaces is every namespace, or the union of a list and a selector.
 // +kubebuilder:validation:XValidation:rule=`!(has(self.all) && self.all && has(self.list) && size(self.list) > 0)`,message=`all cannot be combined with list: remove one`
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.all), has(self.list), has(self.selector)].filter(set, set))`,message=`has a key that is not one of all, list, selector: check its spelling and its indentation`
 // +structType=atomic
 type GrantedNamespaces struct {
 	// All covers every namespace. It cannot be combined with list or selector.
@@ -125,6 +133,8 @@ type GrantedNamespaces struct {
 }
 
 // AzureGrant allows tokens for Azure Resource Manager from tenants' Secrets.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.allowGlobal), has(self.allowIdentities), has(self.scopes)].filter(set, set))`,message=`has a key that is not one of allowGlobal, allowIdentities, scopes: check its spelling and its indentation`
 // +structType=atomic
 type AzureGrant struct {
 	// AllowGlobal also allows the global credential, however a request reaches it.
@@ -147,6 +157,8 @@ type AzureGrant struct {
 }
 
 // AWSGrant allows the sessions of every role that is not another identity's source.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.allowSources)].filter(set, set))`,message=`has a key that is not one of allowSources: check its spelling and its indentation`
 // +structType=atomic
 type AWSGrant struct {
 	// AllowSources also allows these sources, each as "Kind/name", or "*" for all.

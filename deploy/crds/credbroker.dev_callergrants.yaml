@@ -106,6 +106,12 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'has a key that is not one of allowSources: check its spelling
+                    and its indentation'
+                  rule: size(dyn(self)) <= size([has(self.allowSources)].filter(set,
+                    set))
               awsRoleIdentities:
                 description: |-
                   AWSRoleIdentities names AWSClusterRoleIdentity objects that are allowed. It never
@@ -117,6 +123,58 @@ spec:
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*|([a-z0-9][-.a-z0-9]*)?\{namespace\}([-.a-z0-9]*[a-z0-9])?)$
                   type: string
                 type: array
+              awsSession:
+                description: AWSSession narrows the sessions of the roles that this
+                  grant allows.
+                minProperties: 1
+                nullable: true
+                properties:
+                  durationSeconds:
+                    description: DurationSeconds is the longest that a session lasts.
+                      It never lengthens one.
+                    format: int32
+                    maximum: 43200
+                    minimum: 900
+                    nullable: true
+                    type: integer
+                  inlinePolicy:
+                    description: InlinePolicy is a JSON session policy, or "none".
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a policy document in JSON, or none
+                      rule: self == 'none' || self.matches(r'^(?s)\s*\{.*\}\s*$')
+                  policyARNs:
+                    description: PolicyARNs are managed session policies, or only
+                      "none".
+                    items:
+                      maxLength: 2048
+                      pattern: ^(none|arn:[a-z-]+:iam::(aws|\d{12}):policy/[!-~]+)$
+                      type: string
+                    maxItems: 10
+                    minItems: 1
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has a key that is blank, or is not one of inlinePolicy,
+                    policyARNs, durationSeconds
+                  rule: size(dyn(self)) <= size([has(self.inlinePolicy), has(self.policyARNs),
+                    has(self.durationSeconds)].filter(set, set))
+                - message: 'inlinePolicy would be lost: to remove the policy, write
+                    inlinePolicy: none'
+                  rule: has(self.inlinePolicy) || !has(oldSelf.inlinePolicy) || oldSelf.inlinePolicy
+                    == 'none'
+                - message: 'policyARNs would be lost: to remove the policies, write
+                    policyARNs: [none]'
+                  rule: has(self.policyARNs) || !has(oldSelf.policyARNs) || oldSelf.policyARNs
+                    == ['none']
+                - message: 'durationSeconds would be lost: for the role''s own duration,
+                    write 43200'
+                  rule: has(self.durationSeconds) || !has(oldSelf.durationSeconds)
+                    || oldSelf.durationSeconds == 43200
               azure:
                 description: Azure allows Azure tokens. Absent means none.
                 properties:
@@ -144,6 +202,12 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'has a key that is not one of allowGlobal, allowIdentities,
+                    scopes: check its spelling and its indentation'
+                  rule: size(dyn(self)) <= size([has(self.allowGlobal), has(self.allowIdentities),
+                    has(self.scopes)].filter(set, set))
               callers:
                 description: |-
                   Callers are names as in client certificates: a URI SAN, a DNS SAN, or
@@ -220,25 +284,37 @@ spec:
                         ? size(oldSelf.matchExpressions) : 0))'
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: 'all cannot be combined with list: remove one'
                   rule: '!(has(self.all) && self.all && has(self.list) && size(self.list)
                     > 0)'
+                - message: 'has a key that is not one of all, list, selector: check
+                    its spelling and its indentation'
+                  rule: size(dyn(self)) <= size([has(self.all), has(self.list), has(self.selector)].filter(set,
+                    set))
             required:
             - callers
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: has a key that is blank, or is not one of callers, namespaces,
-                azure, aws, awsRoleIdentities, explainOnly, allowEnrollment, allowSTSEndpoint,
-                allowEntraEndpoint, allowEntraAudience, allowStatus
+                azure, aws, awsRoleIdentities, awsSession, explainOnly, allowEnrollment,
+                allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus
               rule: size(dyn(self)) <= size([has(self.callers), has(self.namespaces),
-                has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.explainOnly),
-                has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint),
-                has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))
+                has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.awsSession),
+                has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint),
+                has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set,
+                set))
             - message: 'explainOnly would be lost: to give tokens, write explainOnly:
                 false'
               rule: has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly
+            - message: 'awsSession would be lost: first lift each of its fields, with
+                inlinePolicy: none, policyARNs: [none] or durationSeconds: 43200'
+              rule: has(self.awsSession) || !has(oldSelf.awsSession) || (!has(oldSelf.awsSession.inlinePolicy)
+                || oldSelf.awsSession.inlinePolicy == 'none') && (!has(oldSelf.awsSession.policyARNs)
+                || oldSelf.awsSession.policyARNs == ['none']) && (!has(oldSelf.awsSession.durationSeconds)
+                || oldSelf.awsSession.durationSeconds == 43200)
             - message: 'aws allows every role, so awsRoleIdentities would limit nothing:
                 remove aws'
               optionalOldSelf: true

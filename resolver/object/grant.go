@@ -30,6 +30,8 @@ type Grant struct {
 	AWS               bool
 	AllowSources      []string
 	AWSRoleIdentities []string // sorted
+	// Session is nil if the grant narrows no session.
+	Session *Session
 
 	roles, sharedIdentities nameSet
 }
@@ -107,6 +109,10 @@ func parseGrant(o *Object, raw any) {
 			o.Problems.Add(strict.ItemPath("spec.awsRoleIdentities", i), "is %.100q: give the bare name of an AWSClusterRoleIdentity, with no wildcard and at most one {namespace}", name)
 		}
 	}
+	if spec.AWSSession != nil {
+		fields, _ := raw.(map[string]any)
+		g.Session = parseSession(o, spec.AWSSession, fields["awsSession"])
+	}
 	warnOfUnusedFields(o, g)
 	if len(o.Problems) == 0 && !o.Disabled {
 		o.Grant = g
@@ -122,6 +128,9 @@ func warnOfUnusedFields(o *Object, g *Grant) {
 	}
 	if g.AllowSTSEndpoint && len(g.AWSRoleIdentities) == 0 {
 		o.warn(CodeNoEffect, "spec.allowSTSEndpoint", "allows nothing by itself: list the roles in spec.awsRoleIdentities")
+	}
+	if g.Session != nil && !g.AWS && len(g.AWSRoleIdentities) == 0 {
+		o.warn(CodeNoEffect, sessionPath, "narrows nothing, since the grant allows no AWS identity")
 	}
 	if g.AllowEntraEndpoint && !g.Azure {
 		o.warn(CodeNoEffect, "spec.allowEntraEndpoint", `allows nothing by itself: add "azure: {}"`)

@@ -66,24 +66,30 @@ func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
 		o.Problems.Add("spec.sessionName", "must be 2 to 64 letters, digits or _+=,.@-"+placeholderHint)
 	}
 	fields, _ := raw.(map[string]any)
-	if d := spec.DurationSeconds; fields["durationSeconds"] != nil && (d < minSessionSeconds || d > maxSessionSeconds) {
-		o.Problems.Add("spec.durationSeconds", "is %d: it must be from %d to %d", d, minSessionSeconds, maxSessionSeconds)
+	checkSessionLimits(&o.Problems, "spec", fields, spec.DurationSeconds, role)
+	warnOfLiteralPlaceholder(o, role)
+	warnOfOtherPartition(o, role)
+	return role
+}
+
+// checkSessionLimits checks the duration and the policies of a role or of a grant's awsSession, whose
+// fields are at path. It clears an inline policy that says that there is none.
+func checkSessionLimits(problems *Problems, path string, fields map[string]any, seconds int32, role *plan.Role) {
+	if fields["durationSeconds"] != nil && (seconds < minSessionSeconds || seconds > maxSessionSeconds) {
+		problems.Add(path+".durationSeconds", "is %d: it must be from %d to %d", seconds, minSessionSeconds, maxSessionSeconds)
 	}
 	// A policy that a template left blank must not be read as no policy, which is broader.
 	var policy map[string]json.RawMessage
 	if role.InlinePolicy == v1alpha1.NoInlinePolicy {
 		role.InlinePolicy = ""
 	} else if fields["inlinePolicy"] != nil && (json.Unmarshal([]byte(role.InlinePolicy), &policy) != nil || policy == nil) {
-		o.Problems.Add("spec.inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or none`)
+		problems.Add(path+".inlinePolicy", `is not JSON: write a policy document, as in {"Version": "2012-10-17", "Statement": []}, or none`)
 	}
 	if i := strings.IndexFunc(role.InlinePolicy, func(r rune) bool { return r > unicode.MaxLatin1 }); i >= 0 {
 		r, _ := utf8.DecodeRuneInString(role.InlinePolicy[i:])
-		o.Problems.Add("spec.inlinePolicy", "has the character %U, and STS takes none above U+00FF: replace it", r)
+		problems.Add(path+".inlinePolicy", "has the character %U, and STS takes none above U+00FF: replace it", r)
 	}
-	checkPolicyARNs(o, role)
-	warnOfLiteralPlaceholder(o, role)
-	warnOfOtherPartition(o, role)
-	return role
+	checkPolicyARNs(problems, path, role)
 }
 
 // warnOfOtherPartition finds an ARN in the policy that can match nothing that the role reaches. In a
@@ -97,24 +103,24 @@ func warnOfOtherPartition(o *Object, role *plan.Role) {
 	}
 }
 
-func checkPolicyARNs(o *Object, role *plan.Role) {
+func checkPolicyARNs(problems *Problems, path string, role *plan.Role) {
 	if len(role.PolicyARNs) > maxPolicyARNs {
-		o.Problems.Add("spec.policyARNs", "has %d entries: STS takes at most %d", len(role.PolicyARNs), maxPolicyARNs)
+		problems.Add(path+".policyARNs", "has %d entries: STS takes at most %d", len(role.PolicyARNs), maxPolicyARNs)
 	}
 	size := utf8.RuneCountInString(role.InlinePolicy)
 	for i, arn := range role.PolicyARNs {
 		size += len(arn)
 		switch m := policyARNPattern.FindStringSubmatch(arn); {
 		case m == nil:
-			o.Problems.Add(strict.ItemPath("spec.policyARNs", i), "is %.100q: write arn:aws:iam::ACCOUNT:policy/NAME", arn)
+			problems.Add(strict.ItemPath(path+".policyARNs", i), "is %.100q: write arn:aws:iam::ACCOUNT:policy/NAME", arn)
 		case role.ARN.Partition != "" && m[1] != role.ARN.Partition:
-			o.Problems.Add(strict.ItemPath("spec.policyARNs", i), "is in partition %s, and the role in %s: they must be the same", m[1], role.ARN.Partition)
+			problems.Add(strict.ItemPath(path+".policyARNs", i), "is in partition %s, and the role in %s: they must be the same", m[1], role.ARN.Partition)
 		case role.ARN.Account != "" && m[2] != "aws" && m[2] != role.ARN.Account:
-			o.Problems.Add(strict.ItemPath("spec.policyARNs", i), "is in account %s, which STS refuses: use a policy in the role's account, %s, or one that AWS manages", m[2], role.ARN.Account)
+			problems.Add(strict.ItemPath(path+".policyARNs", i), "is in account %s, which STS refuses: use a policy in the role's account, %s, or one that AWS manages", m[2], role.ARN.Account)
 		}
 	}
 	if size > maxPolicyText {
-		o.Problems.Add("spec.inlinePolicy", "and spec.policyARNs have %d characters between them: STS takes at most %d", size, maxPolicyText)
+		problems.Add(path+".inlinePolicy", "and %s.policyARNs have %d characters between them: STS takes at most %d", path, size, maxPolicyText)
 	}
 }
 

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
@@ -44,6 +45,15 @@ type Role struct {
 	Tags            []Tag
 	TransitiveTags  []string
 	SourceIdentity  string
+}
+
+// HasPolicy reports whether the session has a policy, inline or managed.
+func (r *Role) HasPolicy() bool { return r.InlinePolicy != "" || len(r.PolicyARNs) > 0 }
+
+// Includes reports whether r is known to give all that another session of the same role does.
+func (r *Role) Includes(other *Role) bool {
+	samePolicy := r.InlinePolicy == other.InlinePolicy && slices.Equal(r.PolicyARNs, other.PolicyARNs)
+	return (samePolicy || !r.HasPolicy()) && r.DurationSeconds >= other.DurationSeconds
 }
 
 // Tag is a session tag.

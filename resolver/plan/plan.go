@@ -76,6 +76,8 @@ type Plan struct {
 
 	// RecordedAccount is the AWS account that the token must be in, if any.
 	RecordedAccount string
+	// NarrowedBy is the grant whose awsSession applies, if any.
+	NarrowedBy string
 }
 
 // Azure returns the plan's credential if it is Azure's, and otherwise nil.

@@ -2,7 +2,9 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/resolver"
@@ -23,6 +25,8 @@ type Access struct {
 	StatusOf plan.Cloud
 	// Scope is set for Azure.
 	Scope string
+	// NarrowedBy is the grant whose awsSession applies, if any.
+	NarrowedBy string
 
 	// causes are the objects that give it: the credential's parts, and then the grants.
 	causes []object.Key
@@ -39,12 +43,21 @@ func (a Access) key() accessKey {
 	return accessKey{a.Caller, a.Namespace, a.Source, a.Identity.NamedBy, a.Scope, a.Via, a.StatusOf}
 }
 
-func (rp *Report) accessKeys() map[accessKey]bool {
-	keys := make(map[accessKey]bool, len(rp.Access))
-	for _, row := range rp.Access {
-		keys[row.key()] = true
+// accessIndex has the rows of one report.
+type accessIndex map[accessKey]*Access
+
+func (rp *Report) indexAccess() accessIndex {
+	index := make(accessIndex, len(rp.Access))
+	for i, row := range rp.Access {
+		index[row.key()] = &rp.Access[i]
 	}
-	return keys
+	return index
+}
+
+// includes reports whether there is a row like other, from which no grant takes what other has.
+func (index accessIndex) includes(other Access) bool {
+	row := index[other.key()]
+	return row != nil && (row.NarrowedBy == "" || row.Identity.AWS.Role.Includes(other.Identity.AWS.Role))
 }
 
 func keysOf(objects []*object.Object) (keys []object.Key) {
@@ -73,6 +86,9 @@ func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
 			switch {
 			case refused == nil:
 				rows = append(rows, rp.rowsOf(who, p)...)
+			case errors.Is(refused, resolver.ErrSession):
+				grant := rp.input.declared[rp.input.keys[refused.Object]]
+				rp.warn(grant, codeSessionRefused, "", "%s", strings.TrimPrefix(refused.Message, refused.Object+" "))
 			case caller.Access == resolver.STSEndpoint && refused.Reason == brokerv1.ReasonCredentialInvalid:
 				rp.checkAmbiguity(who.Namespace, refused)
 			}
@@ -85,7 +101,7 @@ func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
 // rowsOf returns a row for each Entra tenant that the plan's credential may be used in.
 func (rp *Report) rowsOf(who Access, p *plan.Plan) (rows []Access) {
 	id := p.Identity()
-	who.Source = id.GetSource()
+	who.Source, who.NarrowedBy = id.GetSource(), p.NarrowedBy
 	v := rp.verdicts[rp.input.keys[who.Source]]
 	who.Identity, who.causes = rp.identityOf(v), slices.Concat(keysOf(v.Parts), who.causes)
 	switch c := p.Credential.(type) {

@@ -160,9 +160,9 @@ func (c *comparison) changeOf(key object.Key) *Change {
 // assignRows lists each row that differs under the first change that explains it. A row that both
 // versions have is listed if its credential now gives more.
 func (c *comparison) assignRows() {
-	had, has := c.before.accessKeys(), c.after.accessKeys()
+	had, has := c.before.indexAccess(), c.after.indexAccess()
 	for _, row := range c.after.Access {
-		if !had[row.key()] {
+		if !had.includes(row) {
 			change := c.causeOf(c.after, row, (*Change).widens)
 			change.Gained = append(change.Gained, row)
 		} else if change := c.firstChange(row.causes, (*Change).widensCredential); change != nil {
@@ -170,7 +170,7 @@ func (c *comparison) assignRows() {
 		}
 	}
 	for _, row := range c.before.Access {
-		if !has[row.key()] {
+		if !has.includes(row) {
 			change := c.causeOf(c.before, row, func(*Change) bool { return true })
 			change.Lost = append(change.Lost, row)
 		}

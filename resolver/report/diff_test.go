@@ -22,6 +22,8 @@ const (
 	vaultScope  = "https://vault.azure.net/.default"
 	tenantsApp  = "spiffe://cluster.local/ns/{namespace}/sa/app"
 	otherTenant = "71000000-0000-0000-0000-000000000000"
+	// grantsAction is in the policies of grants, and in no role's.
+	grantsAction = "sqs:"
 )
 
 // maxChoices is more than drawManifests uses.
@@ -60,12 +62,14 @@ func drawManifests(choices []int) []string {
 			`inlinePolicy: '{"Statement":[{"Effect":"Allow","Resource":"*","Action":"`+pick("s3:*", "*")+`"}]}'`)...)
 		return usually(strings.Replace(document, fx.RoleARN(name), fx.RoleARN(pick(name, name, "admin")), 1))
 	}
+	// The grants agree on it. A conflict can be seen only in an input that has both grants.
+	session := `awsSession: {inlinePolicy: '{"Action":"` + grantsAction + pick("Get", "*") + `"}', durationSeconds: ` + pick("900", "1800") + "}"
 	grant := func(name string) string {
 		return usually(fx.Grant(name, pick(fx.Caller, tenantsApp), append(sometimes(
 			"azure: {"+strings.Join(sometimes("allowGlobal: true", "allowIdentities: [shared]", "scopes: ['"+vaultScope+"']"), ", ")+"}",
 			"aws: {"+pick("", "allowSources: ['*']", "allowSources: [AWSClusterRoleIdentity/jump]")+"}",
 			"awsRoleIdentities: "+pick("[r]", "[r, s]", "[s, jump]"), "allowEnrollment: true", "allowSTSEndpoint: true",
-			"allowStatus: true",
+			"allowStatus: true", session,
 			"explainOnly: "+pick("false", "false", "true")), "namespaces: "+set("{all: true}"))...))
 	}
 	namespace := func(name string) string { return usually(fx.Namespace(name, sometimes("env: prod", "team: shop")...)) }
@@ -84,6 +88,7 @@ func drawManifests(choices []int) []string {
 type token struct {
 	caller, via, namespace, source, scope string
 	details                               string // all else that it can do
+	grantsPolicy                          string
 }
 
 // tokens has the seconds that each lasts, link by link.
@@ -132,7 +137,11 @@ func (all tokens) add(p *plan.Plan, got token) {
 	}
 	for link := p.AWS(); link != nil; link = link.Parent {
 		got.details += link.Source
-		if role := link.Role; role != nil {
+		if link.Role != nil {
+			role := *link.Role
+			if strings.Contains(role.InlinePolicy, grantsAction) {
+				got.grantsPolicy, role.InlinePolicy = role.InlinePolicy, ""
+			}
 			got.details += fmt.Sprint(role.ARN, role.InlinePolicy, role.PolicyARNs, role.Tags, role.SessionName, role.SourceIdentity, role.ExternalID.Reveal())
 			seconds = append(seconds, role.DurationSeconds)
 		} else if link.Keys != nil {
@@ -145,8 +154,12 @@ func (all tokens) add(p *plan.Plan, got token) {
 // beyond returns the tokens that others lack, or have for a shorter time.
 func (all tokens) beyond(others tokens) []token {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(all)), func(got token) bool {
-		seconds, had := others[got]
-		return had && slices.EqualFunc(all[got], seconds, func(now, before int32) bool { return now <= before })
+		whole := got
+		whole.grantsPolicy = ""
+		return slices.ContainsFunc(list(got, whole), func(other token) bool {
+			seconds, had := others[other]
+			return had && slices.EqualFunc(all[got], seconds, func(now, before int32) bool { return now <= before })
+		})
 	})
 }
 
@@ -155,7 +168,8 @@ func (all tokens) isBusy() bool {
 	has := func(via, source string) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.via == via && strings.HasPrefix(got.source, source) })
 	}
-	return has("sts-endpoint", "AWS") && has("enrollment", "Secret") && has("certificate", "AWSClusterStatic")
+	isNarrowed := slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.grantsPolicy != "" })
+	return isNarrowed && has("sts-endpoint", "AWS") && has("enrollment", "Secret") && has("certificate", "AWSClusterStatic")
 }
 
 // wantGain hides nothing, a random half, and all but the edit, and wants a gain each time.
@@ -172,7 +186,8 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 		if len(diff.Gains) == 0 {
 			t.Fatalf("no gain shows %+v, with the visible edit:\n%s", gained[0], cmp.Diff(old, current))
 		}
-		if share > 0 {
+		// A report has rows for a namespace with no manifest too, so those are not new.
+		if share > 0 || before[0] == "" && after[0] != "" || before[1] == "" && after[1] != "" {
 			continue
 		}
 		var rows []report.Access
@@ -223,10 +238,13 @@ func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
 			}
 			for _, got := range slices.Concat(gained, lost) {
 				seen[got.via]++
+				if got.grantsPolicy != "" {
+					seen["awsSession"]++
+				}
 			}
 		}
 	}
-	for _, via := range list("certificate", "enrollment", "sts-endpoint", "status") {
+	for _, via := range list("certificate", "enrollment", "sts-endpoint", "status", "awsSession") {
 		if seen[via] < 10 {
 			t.Errorf("only %d changes were for %s", seen[via], via)
 		}
@@ -274,6 +292,9 @@ func TestRemovingWhatRestrictsIsAGain(t *testing.T) {
 		"the last role behind a jump role that is kept elsewhere": {nil, fx.Role("r", "Role/jump", onlyA), "AWSClusterRoleIdentity/jump"},
 		"a disabled Secret":       {list(namespace), fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")), "Secret/a/aso-credential"},
 		"the controller identity": {nil, fx.Controller(onlyA), "AWSClusterControllerIdentity/default"},
+		"one of two grants whose sessions differ": {
+			list(namespace, fx.Controller(onlyA), role, sessionGrant("g", "durationSeconds: 900")), sessionGrant("h", "durationSeconds: 1800"), "AWSClusterRoleIdentity/r",
+		},
 		"one of two roles with the same ARN": {
 			list(namespace, fx.Controller(onlyA), role, fx.Grant("g", tenantsApp, "namespaces: "+onlyA, "awsRoleIdentities: [r, twin]", "allowSTSEndpoint: true")),
 			strings.Replace(role, "name: r", "name: twin", 1), "AWSClusterRoleIdentity/r",
@@ -281,6 +302,25 @@ func TestRemovingWhatRestrictsIsAGain(t *testing.T) {
 	} {
 		if gains := compare(t, append(c.stays, c.removed), c.stays).Gains; len(gains) != 1 || gains[0].Object.String() != c.gain {
 			t.Errorf("removing %s has the gains %+v", name, gains)
+		}
+	}
+}
+
+func sessionGrant(name, session string) string {
+	return fx.Grant(name, fx.Caller, "namespaces: {all: true}", "aws: {}", "awsSession: {"+session+"}")
+}
+
+func TestASessionThatIsRefusedIsAFinding(t *testing.T) {
+	base := list(fx.Namespace("a"), fx.Controller("{all: true}"), fx.Role("r", "", "{all: true}", "inlinePolicy: '{}'"))
+	for says, grants := range map[string][]string{
+		"has its own":        {sessionGrant("g", "inlinePolicy: '{}'")},
+		"different sessions": {sessionGrant("g", "durationSeconds: 900"), sessionGrant("h", "durationSeconds: 1800")},
+	} {
+		rp := newReport(t, append(grants, base...)...)
+		if len(rp.Access) > 0 || !slices.ContainsFunc(rp.Warnings, func(f report.Finding) bool {
+			return f.Code == "session-refused" && f.Object == "CallerGrant/g" && strings.Contains(f.Message, says)
+		}) {
+			t.Errorf("%s: got the access %+v and the warnings %+v", says, rp.Access, rp.Warnings)
 		}
 	}
 }

@@ -102,6 +102,12 @@ var classes = map[string]class{
 	"spec.allowEntraAudience":    widens,
 	"spec.allowStatus":           widens,
 
+	// Any change inside can add to the union of policies, or end a conflict with another grant.
+	"spec.awsSession":                 narrows,
+	"spec.awsSession.inlinePolicy":    identifies,
+	"spec.awsSession.policyARNs":      identifies,
+	"spec.awsSession.durationSeconds": identifies,
+
 	// Identities. STS takes the union of session policies, so a further one can widen. IAM's
 	// policies can depend on a session's name, tags and source identity, or on their absence.
 	allowedPath:                   widens,

@@ -44,6 +44,7 @@ const (
 	codeNoGrant               = "no-grant"
 	codeNotAdmitted           = "not-admitted"
 	codeNotReadyForEntra      = "not-ready-for-entra"
+	codeSessionRefused        = "session-refused"
 	codeSharedFederation      = "shared-federation"
 	codeSuspectValue          = "suspect-value"
 	codeUnmarkedJumpRole      = "unmarked-jump-role"

@@ -23,12 +23,15 @@ const (
 
 	aPolicy, aPolicyARN = `inlinePolicy: '{"Statement": []}'`, "policyARNs: ['arn:aws:iam::aws:policy/ReadOnlyAccess']"
 	forAll              = "allowedNamespaces: {all: true}, "
+	inAll               = "namespaces: {all: true}, "
 	ofTeamB             = "{selector: {matchLabels: {env: prod, team: b}}}"
 	notTeamA            = "{selector: {matchLabels: {env: prod}, matchExpressions: [{key: team, operator: NotIn, values: [a]}]}}"
 )
 
 // edit is a change of an object's spec. Namespace A, of team a, would gain by each.
 type edit struct{ kind, before, after string }
+
+func session(fields string) string { return inAll + "awsSession: {" + fields + "}" }
 
 // slips must give nothing more. Those with a null are also tried as new objects.
 var slips = []edit{
@@ -54,6 +57,18 @@ var slips = []edit{
 	{sharedKind, "", "allowedNamespaces: {selector: null}"},
 	{grantKind, "namespaces: {all: true}, explainOnly: true", "namespaces: {all: true}, explainOnly: null"},
 	{grantKind, "namespaces: {all: true}, explainOnly: true", "namespaces: {all: true}"},
+	{grantKind, session(aPolicy), inAll},
+	{grantKind, session(aPolicy), inAll + "awsSession: null"},
+	{grantKind, "", "namespaces: {all: true, stray: null, awsSession: {durationSeconds: 900}}"},
+	{grantKind, "", inAll + "azure: {stray: null, awsSession: {durationSeconds: 900}}"},
+	{grantKind, session(aPolicy), session("")},
+	{grantKind, session(aPolicy), session("inlinePolicy: null")},
+	{grantKind, session(aPolicy), session("inlinePolicy: ''")},
+	{grantKind, session(aPolicy + ", durationSeconds: 900"), session("inlinePolicy: null, durationSeconds: 900")},
+	{grantKind, session(aPolicyARN + ", durationSeconds: 900"), session("policyARNs: null, durationSeconds: 900")},
+	{grantKind, session(aPolicyARN + ", durationSeconds: 900"), session("policyARNs: [], durationSeconds: 900")},
+	{grantKind, session(aPolicy + ", durationSeconds: 900"), session(aPolicy + ", durationSeconds: null")},
+	{grantKind, session(aPolicy + ", durationSeconds: 900"), session(aPolicy + ", durationSecnds: 900, stray: null")},
 	{grantKind, "namespaces: " + ofTeamB, "namespaces: {selector: {matchLabels: {env: prod, team: null}}}"},
 }
 
@@ -66,6 +81,9 @@ var onPurpose = []edit{
 	{roleKind, "allowedNamespaces: {list: [b]}", "allowedNamespaces: {all: true}"},
 	{roleKind, "allowedNamespaces: " + ofTeamB, "allowedNamespaces: {selector: {matchLabels: {env: prod}, matchExpressions: [{key: kubernetes.io/metadata.name, operator: Exists}]}}"},
 	{grantKind, "namespaces: {all: true}, explainOnly: true", "namespaces: {all: true}, explainOnly: false"},
+	{grantKind, session(aPolicy), session("inlinePolicy: none")},
+	{grantKind, session(aPolicyARN), session("policyARNs: [none]")},
+	{grantKind, session("durationSeconds: 900"), session("durationSeconds: 43200")},
 }
 
 // tools write a file of manifests, and go on after an object that is refused.

@@ -50,6 +50,8 @@ type Principal struct {
 	Subject        string // of the web identity token
 	SourceIdentity string
 	Tags           map[string]string
+	InlinePolicy   string
+	PolicyARNs     []string
 
 	transitiveTags []string
 	secret         string
@@ -178,6 +180,7 @@ func (s *STS) startSession(session Principal, request assumeRequest) *stsResult 
 	role := parseARN(request.roleARN)
 	session.ARN = "arn:" + role.partition + ":sts::" + role.account + ":assumed-role/" + role.roleName() + "/" + request.sessionName
 	session.AccountID, session.RoleARN = role.account, request.roleARN
+	session.InlinePolicy, session.PolicyARNs = request.inlinePolicy, request.policyARNs
 	session.Expires = time.Now().Add(request.duration).Truncate(time.Second).UTC()
 	session.secret = (rand.Text() + rand.Text())[:40]
 	session.sessionToken = strings.Repeat(rand.Text(), 30) // as long as a real one

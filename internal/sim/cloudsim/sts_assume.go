@@ -102,6 +102,8 @@ type assumeRequest struct {
 	externalID     string
 	sourceIdentity string
 	duration       time.Duration
+	inlinePolicy   string
+	policyARNs     []string
 	tags           map[string]string
 	transitiveTags []string
 }
@@ -125,6 +127,7 @@ func parseAssumeRequest(form url.Values) (assumeRequest, *refusal) {
 		transitiveTags: members(form, "TransitiveTagKeys.member.%d"),
 	}
 	policy, policyARNs := form.Get("Policy"), members(form, "PolicyArns.member.%d.arn")
+	request.inlinePolicy, request.policyARNs = policy, policyARNs
 	var refused *refusal
 	switch {
 	case !roleARNPattern.MatchString(request.roleARN):

@@ -31,6 +31,8 @@ type Record struct {
 	Scope          string
 	AccountID      string
 	ARN            string
+	// NarrowedBy is the grant whose awsSession applies.
+	NarrowedBy string
 
 	Fingerprint string
 	ExpiresAt   time.Time
@@ -62,6 +64,7 @@ func (r *Record) appendJSON(b []byte) []byte {
 		{`,"scope":"`, r.Scope},
 		{`,"account_id":"`, r.AccountID},
 		{`,"arn":"`, r.ARN},
+		{`,"narrowed_by":"`, r.NarrowedBy},
 		{`,"fingerprint":"`, r.Fingerprint},
 		{`,"cache":"`, r.Cache},
 		{`,"reason":"`, r.Reason},

@@ -48,7 +48,7 @@ func newRecord(c *Call, requestID string) audit.Record {
 	if id := c.identity; id != nil {
 		r.Source, r.SourceVersion = id.Source, c.plan.SourceVersion
 		r.SubscriptionID, r.TenantID, r.ClientID = id.SubscriptionId, id.TenantId, id.ClientId
-		r.AccountID, r.ARN = id.AccountId, id.Arn
+		r.AccountID, r.ARN, r.NarrowedBy = id.AccountId, id.Arn, c.plan.NarrowedBy
 		if azure := c.plan.Azure(); azure != nil {
 			r.Scope = azure.Scope
 		}

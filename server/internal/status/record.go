@@ -58,12 +58,13 @@ func isInChain(link plan.Credential, source string) bool {
 }
 
 // audience tells apart the tokens of one credential, since a cloud can refuse only some.
-type audience struct{ scope, tenant string }
+type audience struct{ scope, tenant, narrowedBy string }
 
 // asSource is the audience of no failure, so only a newer token ends one.
 var asSource = audience{scope: "source"}
 
 func audienceOf(p *plan.Plan) (a audience) {
+	a.narrowedBy = p.NarrowedBy
 	if azure := p.Azure(); azure != nil {
 		a.scope = azure.Scope
 		if slices.Contains(p.AdditionalTenants, azure.TenantID) {

@@ -149,6 +149,8 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		{want: "warning literal-placeholder", documents: with(fx.Role("r", "", onlyA, `inlinePolicy: '{"Id": "{namespace}"}'`))},
 		{want: "warning ambiguous-role", documents: with(fx.Role("r", "", onlyA), strings.Replace(fx.Role("r", "", onlyA), "name: r", "name: twin", 1),
 			fx.Grant("g", "spiffe://cluster.local/ns/a/sa/app", "namespaces: "+onlyA, "awsRoleIdentities: [r, twin]", "allowSTSEndpoint: true"))},
+		{want: "warning session-refused", documents: with(fx.Role("r", "", onlyA, "inlinePolicy: '{}'"),
+			fx.Grant("g", "narrow.example", "namespaces: "+onlyA, "awsRoleIdentities: [r]", "awsSession: {inlinePolicy: '{}'}"))},
 		{want: "warning shared-federation", documents: with(fx.SharedIdentity("s", onlyA)), flag: "--azure-shared-federation=b"},
 		{want: "warning skipped", documents: with(strings.Replace(fx.Role("r", "", onlyA), "credbroker.dev/v1alpha1", "infrastructure.cluster.x-k8s.io/v1beta2", 1))},
 		{want: "note unreadable-secret", documents: with(sealed("a", fx.NamespaceSecret, "AgB1"))},

@@ -25,6 +25,9 @@ func describeAccess(a report.Access) string {
 	if a.Scope != "" {
 		text += ", scope " + a.Scope
 	}
+	if a.NarrowedBy != "" {
+		text += fmt.Sprintf(", narrowed by %s, for %d s", a.NarrowedBy, a.Identity.AWS.Role.DurationSeconds)
+	}
 	return text
 }
 
@@ -121,6 +124,7 @@ func describeGrant(o *object.Object) grantRow {
 	allows.addIf(g.AWS, "AWS")
 	allows.add("source ", g.AllowSources...)
 	allows.add("role ", g.AWSRoleIdentities...)
+	allows.addIf(g.Session != nil, "narrowed sessions only")
 	allows.addIf(g.AllowEnrollment, "enrollment")
 	allows.addIf(g.AllowSTSEndpoint, "the STS endpoint")
 	allows.addIf(g.AllowEntraEndpoint, "the Entra endpoint")

@@ -36,12 +36,13 @@ type grantRow struct {
 }
 
 type accessRow struct {
-	Caller    string `json:"caller"`
-	Via       string `json:"via"`
-	Namespace string `json:"namespace"`
-	Source    string `json:"source,omitempty"`
-	Identity  string `json:"identity"`
-	Scope     string `json:"scope,omitempty"`
+	Caller     string `json:"caller"`
+	Via        string `json:"via"`
+	Namespace  string `json:"namespace"`
+	Source     string `json:"source,omitempty"`
+	Identity   string `json:"identity"`
+	Scope      string `json:"scope,omitempty"`
+	NarrowedBy string `json:"narrowed_by,omitempty"`
 }
 
 type changeRow struct {
@@ -68,7 +69,7 @@ func (r *result) document() document {
 }
 
 func newAccessRow(a report.Access) accessRow {
-	return accessRow{a.Caller, a.Via.String(), a.Namespace, a.Source, identityOf(a), a.Scope}
+	return accessRow{a.Caller, a.Via.String(), a.Namespace, a.Source, identityOf(a), a.Scope, a.NarrowedBy}
 }
 
 func newChangeRow(c *report.Change) changeRow {

@@ -59,7 +59,7 @@ var advice = []struct{ code, phrase, text string }{
 	{codeValidation, "DurationSeconds", "lower spec.durationSeconds to the role's maximum session duration"},
 	{codeValidation, "at 'policy'", "spec.inlinePolicy is too long, or has a character above U+00FF: correct it"},
 	{codeValidation, "source identity is already set", "the source's session has another source identity: remove spec.sourceIdentity"},
-	{"", "PolicyArns", "each of spec.policyARNs must exist, and be in the role's account or managed by AWS"},
+	{"", "PolicyArns", "each of spec.policyARNs must exist, as must those in the grant's spec.awsSession, and be in the role's account or managed by AWS"},
 	{"", "transitive tag", "spec.tags repeats a transitive tag of the source's session: remove it"},
 	{codeInvalidAssertion, "more than one audience", "STS takes a token with one audience: list only one in spec.audiences"},
 	{codeExpiredAssertion, "", "the ServiceAccount's token is out of date: check its issuer's clock, and that its file is being rotated"},
@@ -67,7 +67,7 @@ var advice = []struct{ code, phrase, text string }{
 	{"InvalidClientTokenId", "", "the access key is unknown, deactivated, from an account that has not enabled --aws-region, or from another partition than spec.partition; a new one needs some seconds"},
 	{"SignatureDoesNotMatch", "", "the secret access key is wrong, or the broker's clock is"},
 	{codeRequestExpired, "", "STS found the request's time wrong: check the broker's clock"},
-	{"MalformedPolicyDocument", "", "correct spec.inlinePolicy or spec.policyARNs"},
+	{"MalformedPolicyDocument", "", "correct spec.inlinePolicy or spec.policyARNs, or the grant's spec.awsSession"},
 	{"PackedPolicyTooLarge", "", "the session's policies and tags are too large, with the tags that it inherits: shorten them or, under EKS Pod Identity, turn off its six tags with the association's disableSessionTags"},
 	{"RegionDisabledException", "", "activate STS in the broker's region for that account, or change --aws-region"},
 }
