@@ -15,6 +15,7 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/azurecred"
+	"github.com/credbroker/credbroker/internal/misplaced"
 )
 
 // Azure holds the three arguments of an ARM client's constructor, for one reconcile.
@@ -38,16 +39,22 @@ func (k *Kit) Azure(ctx context.Context, object kube.Object) (*Azure, error) {
 	case len(owners) == 1:
 		owner = &owners[0]
 	case owner == nil:
-		const reason = brokerv1.ReasonCredentialInvalid
-		return nil, &client.Error{Code: reason.Code(), Reason: reason, Message: object.GetName() +
-			" has several owners and none is its controller, so its resource group is unclear: mark one with controller: true"}
+		return nil, invalidCredential(object, "has several owners and none is its controller, so its resource group is unclear: mark one with controller: true")
 	}
 	return k.AzureOwnedBy(ctx, object, &brokerv1.Owner{ApiVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name})
+}
+
+func invalidCredential(object kube.Object, problem string) error {
+	const reason = brokerv1.ReasonCredentialInvalid
+	return &client.Error{Code: reason.Code(), Reason: reason, Message: object.GetName() + " " + problem}
 }
 
 // AzureOwnedBy is Azure for a kind that names its owner in its spec. A nil owner
 // means that it has none, whatever its owner references say.
 func (k *Kit) AzureOwnedBy(ctx context.Context, object kube.Object, owner *brokerv1.Owner) (*Azure, error) {
+	if err := misplaced.Check(object, v1alpha1.AnnotationCredentialFrom); err != nil {
+		return nil, invalidCredential(object, err.Error())
+	}
 	annotations := object.GetAnnotations()
 	azure := &brokerv1.AzureTarget{
 		Owner:          owner,

@@ -89,13 +89,15 @@ func TestTheCredentialFollowsTheObjectsAnnotationAndOwner(t *testing.T) {
 		meta metav1.ObjectMeta
 		want string
 	}{
-		"nothing":             {metav1.ObjectMeta{}, "aso-credential"},
-		"one owner":           {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{group}}, "for-group"},
-		"a controller":        {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, controller}}, "for-group"},
-		"no controller":       {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, group}}, "CredentialInvalid"},
-		"an annotation":       {metav1.ObjectMeta{Annotations: from("for-object"), OwnerReferences: []metav1.OwnerReference{bystander, group}}, "for-object"},
-		"an empty annotation": {metav1.ObjectMeta{Annotations: from("")}, "InvalidRequest"},
-		"a missing Secret":    {metav1.ObjectMeta{Annotations: from("absent")}, "SecretNotFound"},
+		"nothing":               {metav1.ObjectMeta{}, "aso-credential"},
+		"one owner":             {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{group}}, "for-group"},
+		"a controller":          {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, controller}}, "for-group"},
+		"no controller":         {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{bystander, group}}, "CredentialInvalid"},
+		"an annotation":         {metav1.ObjectMeta{Annotations: from("for-object"), OwnerReferences: []metav1.OwnerReference{bystander, group}}, "for-object"},
+		"an empty annotation":   {metav1.ObjectMeta{Annotations: from("")}, "InvalidRequest"},
+		"a misspelt annotation": {metav1.ObjectMeta{Annotations: map[string]string{"serviceoperator.azure.com/credential-form": "for-object"}}, "CredentialInvalid"},
+		"a label":               {metav1.ObjectMeta{Labels: from("for-object")}, "CredentialInvalid"},
+		"a missing Secret":      {metav1.ObjectMeta{Annotations: from("absent")}, "SecretNotFound"},
 		"another subscription": {metav1.ObjectMeta{Annotations: map[string]string{
 			v1alpha1.AnnotationSubscription: "dddddddd-0000-0000-0000-000000000000",
 		}}, "SubscriptionMismatch"},

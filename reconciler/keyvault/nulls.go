@@ -11,26 +11,29 @@ import (
 )
 
 // limitingFields are those without which a new vault admits more.
-var limitingFields = []string{"networkAcls", "bypass", "publicNetworkAccess", "applicationId", "applicationIdFromConfig", "enableRbacAuthorization", "enablePurgeProtection"}
+var limitingFields = append([]string{"networkAcls", "bypass", "publicNetworkAccess", "enableRbacAuthorization", "enablePurgeProtection"}, policyFields...)
 
-// appliedNull returns one of limitingFields that was null in the manifest, if any. The CRD cannot
+// policyFields are those without which an access policy admits more, also in a live vault.
+var policyFields = []string{"applicationId", "applicationIdFromConfig"}
+
+// appliedNull returns one of fields that was null in the manifest, if any. The CRD cannot
 // refuse it, because client-side kubectl apply does not send nulls.
-func appliedNull(kv *v1alpha1.KeyVault) string {
+func appliedNull(kv *v1alpha1.KeyVault, fields []string) string {
 	spec, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&kv.Spec) // It was decoded from the API.
-	return nullIn(lastapplied.Spec(kv, spec))
+	return nullIn(lastapplied.Spec(kv, spec), fields)
 }
 
-func nullIn(value any) string {
+func nullIn(value any, fields []string) string {
 	children, _ := value.([]any)
 	object, _ := value.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if object[key] == nil && slices.Contains(limitingFields, key) {
+		if object[key] == nil && slices.Contains(fields, key) {
 			return key
 		}
 		children = append(children, object[key])
 	}
 	for _, child := range children {
-		if key := nullIn(child); key != "" {
+		if key := nullIn(child, fields); key != "" {
 			return key
 		}
 	}

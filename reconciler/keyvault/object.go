@@ -12,6 +12,7 @@ import (
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/misplaced"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
@@ -50,6 +51,18 @@ func (o *object) writtenPolicy() (string, bool) {
 		policy, ok = o.namespace.Annotations[v1alpha1.AnnotationReconcilePolicy]
 	}
 	return policy, ok
+}
+
+// misplacedPolicy returns a sentence if the policy that would apply is misspelt, or is a label.
+func (o *object) misplacedPolicy() string {
+	const key = v1alpha1.AnnotationReconcilePolicy
+	if err := misplaced.Check(o.kv, key); err != nil {
+		return "The object " + err.Error() + "."
+	}
+	if err := misplaced.Check(&o.namespace, key); err != nil && !metav1.HasAnnotation(o.kv.ObjectMeta, key) {
+		return "Its Namespace " + err.Error() + "."
+	}
+	return ""
 }
 
 // checkUnchanged asks the API server whether the object, its Namespace and its group

@@ -32,7 +32,9 @@ func (r *reconciliation) run(ctx context.Context) (outcome, error) {
 	if err := r.client.Get(ctx, kube.ObjectKey{Name: r.kv.Namespace}, &r.namespace); err != nil {
 		return outcome{}, err
 	}
-	switch policy := r.policy(); {
+	switch policy, problem := r.policy(), r.misplacedPolicy(); {
+	case problem != "":
+		return outcome{ready: vault.InvalidReconcilePolicy.Because("%s", problem)}, nil
 	case !slices.Contains(policies, policy):
 		return outcome{ready: vault.InvalidReconcilePolicy.Because("The annotation %s is %.64q. Set it to %s, %s or %s.",
 			v1alpha1.AnnotationReconcilePolicy, policy, policyManage, policySkip, policyDetach)}, nil
@@ -206,10 +208,11 @@ func (r *reconciliation) goal(id vault.ID, token *client.Token) vault.Goal {
 		Adopt:            kv.Annotations[v1alpha1.AnnotationAdopt] == "true",
 		TakeOver:         kv.Annotations[v1alpha1.AnnotationTakeOver] == "true",
 		DeleteAdopted:    written == policyManage,
+		NullPolicyField:  appliedNull(kv, policyFields),
 		ConfirmPurge:     kv.Annotations[v1alpha1.AnnotationConfirmPurge],
 	}
 	if !g.EverOwned { // Otherwise a create may be the first step of a recovery.
-		g.NullField = appliedNull(kv)
+		g.NullField = appliedNull(kv, limitingFields)
 	}
 	// In a cluster with a name, that tag may be another cluster's, so it gives no more than a tenant could adopt.
 	if r.options.ClusterName == "" || !g.SharedCredential || g.AllowAdopt {

@@ -119,6 +119,20 @@ func TestDeletion(t *testing.T) {
 				return err
 			})
 		},
+		"a misspelt policy blocks": func(_ *testing.T, team *tenant) {
+			v := ready(team)
+			v.annotate("serviceoperator.azure.com/reconcile-polcy", "detach-on-delete")
+			v.startDeleting()
+			v.await("InvalidReconcilePolicy", "reconcile-polcy")
+			v.expect(created)
+		},
+		"a policy in the Namespace's labels blocks": func(_ *testing.T, team *tenant) {
+			v := ready(team)
+			team.label(v1alpha1.AnnotationReconcilePolicy, `"detach-on-delete"`)
+			v.startDeleting()
+			v.await("InvalidReconcilePolicy", "Namespace has the label")
+			v.expect(created)
+		},
 		"an unknown policy blocks": func(_ *testing.T, team *tenant) {
 			v := ready(team)
 			v.annotate(v1alpha1.AnnotationReconcilePolicy, "detach")

@@ -236,6 +236,20 @@ func TestAMisspeltOrNullFirewallMakesNoVault(t *testing.T) {
 	}
 }
 
+func TestANewPolicyWithANullApplicationIsNotApplied(t *testing.T) {
+	team := running(t, never).tenant(t)
+	vaults, _ := team.makeSlips("kubectl", slip{})
+	v, spec := vaults[0], slip{}.spec()
+	properties := objectIn(spec["properties"])
+	properties["accessPolicies"] = append(properties["accessPolicies"].([]any),
+		map[string]any{"objectId": "second", "applicationId": nil, "permissions": map[string]any{"secrets": []any{"get"}}})
+	refusals := tools["kubectl"](team, []revision{{after: v.manifest(spec)}})
+	v.settle()
+	if kv, _ := v.read(); strings.Contains(fmt.Sprint(v.admitted()), "second") || !strings.Contains(refusals+readyOf(kv).Message, "applicationId") {
+		t.Errorf("the vault admits %q. The messages: %s %s", v.admitted(), refusals, readyOf(kv).Message)
+	}
+}
+
 func TestNoSlipWidensAccess(t *testing.T) {
 	// A first spec without one of these is also a valid spec that was meant, and gets Azure's default.
 	exceptions := []slip{

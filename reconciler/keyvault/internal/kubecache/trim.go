@@ -85,8 +85,8 @@ func StubSize(kv *v1alpha1.KeyVault) int {
 	return size
 }
 
-// UserAnnotationsDigest is a hash of the annotations that the reconciler does not write. A KeyVault
-// and its stub have the same digest.
+// UserAnnotationsDigest is a hash of the annotations that the reconciler does not write, and of the labels,
+// where one may be misplaced. A KeyVault and its stub have the same digest.
 func UserAnnotationsDigest(kv *v1alpha1.KeyVault) string {
 	if digest, ok := kv.Annotations[digestKey]; ok {
 		return digest
@@ -95,5 +95,5 @@ func UserAnnotationsDigest(kv *v1alpha1.KeyVault) string {
 	for _, name := range records {
 		delete(annotations, name)
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", annotations))) // fmt sorts the keys.
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", annotations, kv.Labels))) // fmt sorts the keys.
 }

@@ -7,6 +7,7 @@ package vault
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -105,6 +106,8 @@ func decideLive(g Goal, v View) Step {
 	// spec is not adopted.
 	case len(immutableMismatches) > 0 && (len(drift) == 0 || ownership != ours):
 		return stop(ImmutableField, "Azure cannot change this on vault %s: %s. Make the spec agree.", g.ID.Name, strings.Join(immutableMismatches, "; "))
+	case g.NullPolicyField != "" && slices.Contains(drift, "spec.properties.accessPolicies"):
+		return stop(SettingsRejected, "Vault %s was not updated, since the applied manifest has a null for %s. Give it a value, or remove the key.", g.ID.Name, g.NullPolicyField)
 	case len(drift) > 0 && v.Updated:
 		return stop(SettingsRejected, "Azure accepted an update of vault %s, but did not apply %s. Look for an Azure Policy that overrides the spec.",
 			g.ID.Name, strings.Join(drift, ", "))

@@ -19,6 +19,8 @@ type Goal struct {
 	Owner       string // the value of ownerTag that stands for this object
 	FormerOwner string // what it was in a cluster with no name; empty if that does not count
 	NullField   string // one that limits access, and was null in the manifest
+	// NullPolicyField is the same, for a field of an access policy.
+	NullPolicyField string
 
 	EverOwned   bool // the object has been seen to own the live vault
 	ObserveOnly bool

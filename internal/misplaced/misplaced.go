@@ -1,0 +1,42 @@
+// Package misplaced finds an annotation that was misspelt, or written as a label. Whoever wrote it
+// believes that it holds, so the default must not take its place.
+package misplaced
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// maxEdits is how far a key's name, without its prefix, can be from the one that was meant.
+const maxEdits = 2
+
+// Check returns an error if an object lacks an annotation, and has a key that was meant as it.
+func Check(object metav1.Object, annotation string) error {
+	if _, ok := object.GetAnnotations()[annotation]; ok {
+		return nil
+	}
+	if key := nearest(object.GetLabels(), annotation); key != "" {
+		return fmt.Errorf("has the label %.320q: write the annotation %s in its place", key, annotation)
+	}
+	if key := nearest(object.GetAnnotations(), annotation); key != "" {
+		return fmt.Errorf("has the annotation %.320q: spell it %s", key, annotation)
+	}
+	return nil
+}
+
+func nearest(entries map[string]string, annotation string) string {
+	want := nameOf(annotation)
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if name := nameOf(key); len(name) <= len(want)+maxEdits && levenshtein.ComputeDistance(name, want) <= maxEdits {
+			return key
+		}
+	}
+	return ""
+}
+
+func nameOf(key string) string { return strings.ToLower(key[strings.LastIndex(key, "/")+1:]) }
