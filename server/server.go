@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"log/slog"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,7 +17,6 @@ import (
 	"github.com/credbroker/credbroker/internal/connlimit"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/inventory"
-	"github.com/credbroker/credbroker/server/internal/audit"
 	"github.com/credbroker/credbroker/server/internal/broker"
 	"github.com/credbroker/credbroker/server/internal/grpcapi"
 	"github.com/credbroker/credbroker/server/internal/podauth"
@@ -96,16 +94,4 @@ func (s *Server) MarkUnready() { s.broker.MarkUnready() }
 // that may see everything. The error is NOT_SYNCED.
 func (s *Server) Credentials(ctx context.Context) (iter.Seq2[inventory.Credential, *brokerv1.CredentialStatus], error) {
 	return s.uses.All(ctx)
-}
-
-// AuditFile is an audit sink that other programs may rotate.
-type AuditFile interface {
-	io.Writer
-	// Reopen opens the path again now, which releases a rotated file.
-	Reopen() error
-}
-
-// OpenAuditFile opens or creates the file at path, for the life of the process.
-func OpenAuditFile(path string, log *slog.Logger) (AuditFile, error) {
-	return audit.OpenFile(path, log)
 }

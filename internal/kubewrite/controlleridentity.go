@@ -3,17 +3,16 @@ package kubewrite
 import (
 	"context"
 	"log/slog"
-	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/retry"
 )
 
 // CreateControllerIdentity creates an AWSClusterControllerIdentity that admits every
@@ -31,20 +30,21 @@ func CreateControllerIdentity(ctx context.Context, config *rest.Config, log *slo
 	identity.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindAWSClusterControllerIdentity))
 	identity.SetName(v1alpha1.ControllerIdentityName)
 
-	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt, Cap: time.Minute}
-	// Until fails only when ctx ends.
-	_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	backoff := retry.Backoff{Min: time.Second, Max: time.Minute}
+	for {
 		_, err := identities.Create(ctx, identity, metav1.CreateOptions{FieldManager: fieldManager})
 		switch {
 		case err == nil:
 			log.Info("created the controller identity, which admits every namespace")
+			return nil
 		case apierrors.IsAlreadyExists(err):
 			log.Debug("the controller identity exists")
+			return nil
 		case ctx.Err() == nil:
 			log.Warn("cannot create the controller identity", "error", err)
-			return false, nil
 		}
-		return true, nil
-	})
-	return nil
+		if !retry.Sleep(ctx, backoff.Next(0)) {
+			return nil
+		}
+	}
 }

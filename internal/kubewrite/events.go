@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
 )
 
@@ -64,10 +65,8 @@ func Events(ctx context.Context, config *rest.Config, kinds resolver.Kinds, cred
 	}
 
 	for changes := newTracker(); ; {
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, eventInterval) {
 			return nil
-		case <-time.After(eventInterval):
 		}
 		passStart = time.Now()
 		current, err := credentials(ctx)

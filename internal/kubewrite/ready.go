@@ -19,6 +19,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/inventory"
 )
@@ -51,7 +52,7 @@ type readyWriter struct {
 func (w *readyWriter) run(ctx context.Context) {
 	watch := w.resolver.Reader().Watchers().New()
 	defer watch.Close()
-	for pause := settle; sleep(ctx, pause); {
+	for pause := settle; retry.Sleep(ctx, pause); {
 		pause = settle
 		view, err := w.resolver.Reader().View(ctx, false)
 		if err != nil {
@@ -177,14 +178,4 @@ func ready(s inventory.Readiness) metav1.Condition {
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, string(s.Reason), fmt.Sprintf("%.*s", maxMessage, s.Message)
 	}
 	return c
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -1,7 +1,8 @@
-// Package retry helps a client of the broker decide when to call again.
+// Package retry helps a caller decide when to call again.
 package retry
 
 import (
+	"context"
 	"math/rand/v2"
 	"time"
 
@@ -28,6 +29,16 @@ func (b *Backoff) Next(atLeast time.Duration) time.Duration {
 
 // Reset makes the next delay the shortest again.
 func (b *Backoff) Reset() { b.step = 0 }
+
+// Sleep waits for d. It returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
 
 // Details returns the reason in a gRPC error, and how long the broker asked the caller to
 // wait. Each is zero if the error does not have it.

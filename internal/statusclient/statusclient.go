@@ -96,9 +96,7 @@ func probe(ctx context.Context, broker *client.Client, target *brokerv1.Target, 
 		if failure == nil || failure.Reason != brokerv1.ReasonRateLimited || time.Now().After(giveUp) {
 			return failure
 		}
-		select {
-		case <-time.After(backoff.Next(failure.RetryAfter)):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, backoff.Next(failure.RetryAfter)) {
 			return failure
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/credbroker/credbroker/internal/limit"
+	"github.com/credbroker/credbroker/internal/retry"
 )
 
 // maxDecodingTime includes the wait for a turn.
@@ -39,13 +40,7 @@ func decodeWithinLimits(ctx context.Context, key string, decode func() bundle) b
 	}
 	deadline, _ := ctx.Deadline()
 	wait, ok := milliseconds.Reserve(key, time.Until(deadline))
-	if !ok {
-		release()
-		return bundle{err: errNoTurn}
-	}
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
+	if !ok || !retry.Sleep(ctx, wait) {
 		release()
 		return bundle{err: errNoTurn}
 	}

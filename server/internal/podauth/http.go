@@ -7,11 +7,13 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/connlimit"
 	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server/internal/broker"
 )
@@ -71,7 +73,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	if request.Public != nil {
 		if !h.quickReplies.Allow(host) {
-			pause(ctx)
+			retry.Sleep(ctx, time.Second)
 		}
 		request.Public(w)
 		return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/credbroker/credbroker/internal/connlimit"
 	"github.com/credbroker/credbroker/internal/limit"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server/internal/broker"
 )
@@ -111,14 +112,7 @@ func (l *Listener) refuseStranger(ctx context.Context, address string, cause err
 	failure := &broker.Failure{Refusal: refusal.From(cause), RequestID: l.broker.NewRequestID()}
 	l.accounts.unauthenticated.WithLabelValues(l.Name, string(failure.Refusal.Reason)).Inc()
 	if !l.quickRefusals.Allow(connlimit.Host(address)) {
-		pause(ctx)
+		retry.Sleep(ctx, time.Second)
 	}
 	return failure
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(time.Second):
-	case <-ctx.Done():
-	}
 }

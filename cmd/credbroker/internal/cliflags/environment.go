@@ -16,7 +16,7 @@ import (
 var mayBeEmpty = []string{
 	"broker", "ca", "cert", "key", "server-name", "enroll-token-file", "enroll-address", "timeout", "log-level",
 	"object", "region", "claims", "min-validity", "rejected-fingerprint",
-	"ops-listen", "enroll-listen", "sts-listen", "entra-listen", "otlp-endpoint", "aws-region",
+	"otlp-endpoint", "aws-region",
 	"tls-cert", "tls-key", "client-ca", "enroll-ca-cert", "enroll-ca-key", "service-account-tokens",
 	"federation-service-accounts", "azure-shared-federation", "default-namespace", "exclude",
 }
@@ -68,7 +68,8 @@ func values(f *pflag.Flag) []string {
 
 func refuseEmpty(f *pflag.Flag, givenAs string, values []string) error {
 	isBlank := func(value string) bool { return strings.TrimSpace(value) == "" }
-	if slices.Contains(mayBeEmpty, f.Name) || len(values) > 0 && !slices.ContainsFunc(values, isBlank) {
+	turnsListenerOff := strings.HasSuffix(f.Name, "-listen") && f.DefValue == ""
+	if turnsListenerOff || slices.Contains(mayBeEmpty, f.Name) || len(values) > 0 && !slices.ContainsFunc(values, isBlank) {
 		return nil
 	}
 	return fmt.Errorf("%s has an empty value: give it one, or leave it out to get the default", givenAs)

@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-
-	"github.com/credbroker/credbroker/server"
 )
 
 // openAuditLog returns the sink that --audit-log names. SIGHUP reopens a file.
@@ -16,7 +14,7 @@ func openAuditLog(path string, stdout io.Writer, log *slog.Logger) (io.Writer, e
 	if path == "-" {
 		return stdout, nil
 	}
-	file, err := server.OpenAuditFile(path, log)
+	file, err := openAuditFile(path, log)
 	if err != nil {
 		return nil, fmt.Errorf("--audit-log: %w", err)
 	}

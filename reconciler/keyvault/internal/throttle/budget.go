@@ -13,6 +13,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/limit"
+	"github.com/credbroker/credbroker/internal/retry"
 )
 
 const (
@@ -98,9 +99,7 @@ func (b Budget) Do(request *policy.Request) (*http.Response, error) {
 	if !ok {
 		return nil, ErrRateLimited
 	}
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
+	if !retry.Sleep(ctx, wait) {
 		return nil, ctx.Err()
 	}
 	reply, err := request.Next()

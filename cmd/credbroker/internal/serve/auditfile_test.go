@@ -1,4 +1,4 @@
-package audit_test
+package serve
 
 import (
 	"fmt"
@@ -10,12 +10,11 @@ import (
 	"testing"
 
 	"github.com/credbroker/credbroker/internal/testenv"
-	"github.com/credbroker/credbroker/server/internal/audit"
 )
 
-func open(t *testing.T) (path string, file *audit.File, log *testenv.Buffer) {
+func open(t *testing.T) (path string, file *auditFile, log *testenv.Buffer) {
 	path, log = filepath.Join(t.TempDir(), "audit.log"), &testenv.Buffer{}
-	return path, testenv.Must(audit.OpenFile(path, slog.New(slog.NewTextHandler(log, nil)))), log
+	return path, testenv.Must(openAuditFile(path, slog.New(slog.NewTextHandler(log, nil)))), log
 }
 
 func TestTheNextLineGoesToTheFileAtThePath(t *testing.T) {

@@ -1,4 +1,4 @@
-package audit
+package serve
 
 import (
 	"io/fs"
@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// File appends to whichever file is at its path, which other programs may rotate. It is safe for concurrent use.
-type File struct {
+// auditFile appends to whichever file is at its path, which other programs may rotate. It is safe for concurrent use.
+type auditFile struct {
 	path string
 	log  *slog.Logger
 
@@ -17,10 +17,10 @@ type File struct {
 	info fs.FileInfo // of file, from before the last write
 }
 
-// OpenFile opens or creates the file at path. It stays open for the life of the process,
+// openAuditFile opens or creates the file at path. It stays open for the life of the process,
 // since closing it could wait for a write that hangs.
-func OpenFile(path string, log *slog.Logger) (*File, error) {
-	f := &File{path: path, log: log}
+func openAuditFile(path string, log *slog.Logger) (*auditFile, error) {
+	f := &auditFile{path: path, log: log}
 	if err := f.open(); err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func OpenFile(path string, log *slog.Logger) (*File, error) {
 
 // Write opens the path again first if the file was renamed, replaced or deleted. It fails
 // if it cannot, since lines in the old file may never be read.
-func (f *File) Write(lines []byte) (int, error) {
+func (f *auditFile) Write(lines []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	info, err := os.Stat(f.path)
@@ -47,13 +47,13 @@ func (f *File) Write(lines []byte) (int, error) {
 }
 
 // Reopen opens the path again now, which releases a rotated file that gets no more lines.
-func (f *File) Reopen() error {
+func (f *auditFile) Reopen() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.open()
 }
 
-func (f *File) open() error {
+func (f *auditFile) open() error {
 	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
