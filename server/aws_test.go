@@ -169,6 +169,10 @@ func TestOneNameInTwoNamespacesIsTwoSubjects(t *testing.T) {
 			t.Errorf("%d calls, want one for each and one retry", calls)
 		}
 		e.refused(fx.AWS("c", "ServiceAccount/aws-workload"), brokerv1.ReasonCloudRefused, "system:serviceaccount:c:aws-workload")
+		explained := testenv.Must(e.broker.Explain(t.Context(), &brokerv1.ExplainRequest{Target: fx.AWS("c", "ServiceAccount/aws-workload"), IncludeTrust: true}))
+		provider := strings.TrimPrefix(issuerURL, "https://")
+		testenv.WantMentions(t, explained.GetTrust()[0].GetDocument(), `"Federated":["arn:aws:iam::`+fx.Account+`:oidc-provider/`+provider+`"]`,
+			`"`+provider+`:sub":"system:serviceaccount:c:aws-workload"`, `"`+provider+`:aud":["sts.amazonaws.com"]`)
 		e.refused(fx.AWS("d", "ServiceAccount/aws-workload"), brokerv1.ReasonCredentialNotFound, "--service-account-tokens")
 	})
 }

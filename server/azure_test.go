@@ -127,8 +127,10 @@ func TestTheBrokersOwnTokenIsReadAgainAfterItRotates(t *testing.T) {
 		if calls := e.Entra.Calls(cloudsim.Any, cloudsim.Any); len(calls) != 2 || calls[1].Params.Get("client_assertion") != want {
 			t.Errorf("the new token was not sent, in %d calls", len(calls))
 		}
-		trust := testenv.Must(e.broker.Explain(t.Context(), &brokerv1.ExplainRequest{Target: fx.Azure("a", nil)})).GetFederation()
-		if trust.GetIssuer() != issuerURL || trust.GetSubject() != "system:serviceaccount:credbroker-system:credbroker" {
+		explained := testenv.Must(e.broker.Explain(t.Context(), &brokerv1.ExplainRequest{Target: fx.Azure("a", nil), IncludeTrust: true}))
+		testenv.WantMentions(t, explained.GetTrust()[0].GetDocument(), `"audiences":["api://AzureADTokenExchange"]`,
+			`"issuer":"`+issuerURL+`"`, `"name":"credbroker-`, `"subject":"system:serviceaccount:credbroker-system:credbroker"`)
+		if trust := explained.GetFederation(); trust.GetIssuer() != issuerURL || trust.GetSubject() != "system:serviceaccount:credbroker-system:credbroker" {
 			t.Errorf("Explain says to trust %v", trust)
 		}
 	})

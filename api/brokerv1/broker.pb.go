@@ -554,7 +554,10 @@ type ExplainRequest struct {
 	Options *TokenOptions          `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
 	// Explain what this other caller would get. Needs an explainOnly grant that
 	// covers the target.
-	AsCaller      string `protobuf:"bytes,3,opt,name=as_caller,json=asCaller,proto3" json:"as_caller,omitempty"`
+	AsCaller string `protobuf:"bytes,3,opt,name=as_caller,json=asCaller,proto3" json:"as_caller,omitempty"`
+	// Also return what the cloud must be told. If a chain of roles starts with
+	// keys, the broker asks STS whose they are.
+	IncludeTrust  bool `protobuf:"varint,4,opt,name=include_trust,json=includeTrust,proto3" json:"include_trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +613,13 @@ func (x *ExplainRequest) GetAsCaller() string {
 	return ""
 }
 
+func (x *ExplainRequest) GetIncludeTrust() bool {
+	if x != nil {
+		return x.IncludeTrust
+	}
+	return false
+}
+
 // The reply of Explain.
 type ExplainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -621,7 +631,10 @@ type ExplainResponse struct {
 	//	*ExplainResponse_Refusal
 	Result isExplainResponse_Result `protobuf_oneof:"result"`
 	// Set when the identity is federated.
-	Federation    *Federation `protobuf:"bytes,4,opt,name=federation,proto3" json:"federation,omitempty"`
+	Federation *Federation `protobuf:"bytes,4,opt,name=federation,proto3" json:"federation,omitempty"`
+	// With include_trust: one for each role of a chain, first to last, or one
+	// for a federated Azure identity.
+	Trust         []*Trust `protobuf:"bytes,5,rep,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -695,6 +708,13 @@ func (x *ExplainResponse) GetFederation() *Federation {
 	return nil
 }
 
+func (x *ExplainResponse) GetTrust() []*Trust {
+	if x != nil {
+		return x.Trust
+	}
+	return nil
+}
+
 type isExplainResponse_Result interface {
 	isExplainResponse_Result()
 }
@@ -711,6 +731,71 @@ func (*ExplainResponse_Identity) isExplainResponse_Result() {}
 
 func (*ExplainResponse_Refusal) isExplainResponse_Result() {}
 
+// Trust is what a cloud must be told, so that it accepts the broker's request.
+type Trust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object that names the identity.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// A role's ARN, or a client ID.
+	CloudIdentity string `protobuf:"bytes,2,opt,name=cloud_identity,json=cloudIdentity,proto3" json:"cloud_identity,omitempty"`
+	// JSON: IAM's trust policy, or Entra's federated credential. An external ID
+	// is left as the placeholder <EXTERNAL ID>.
+	Document      string `protobuf:"bytes,3,opt,name=document,proto3" json:"document,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trust) Reset() {
+	*x = Trust{}
+	mi := &file_credbroker_v1_broker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trust) ProtoMessage() {}
+
+func (x *Trust) ProtoReflect() protoreflect.Message {
+	mi := &file_credbroker_v1_broker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trust.ProtoReflect.Descriptor instead.
+func (*Trust) Descriptor() ([]byte, []int) {
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Trust) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Trust) GetCloudIdentity() string {
+	if x != nil {
+		return x.CloudIdentity
+	}
+	return ""
+}
+
+func (x *Trust) GetDocument() string {
+	if x != nil {
+		return x.Document
+	}
+	return ""
+}
+
 // The request of WhoAmI.
 type WhoAmIRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -720,7 +805,7 @@ type WhoAmIRequest struct {
 
 func (x *WhoAmIRequest) Reset() {
 	*x = WhoAmIRequest{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +817,7 @@ func (x *WhoAmIRequest) String() string {
 func (*WhoAmIRequest) ProtoMessage() {}
 
 func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +830,7 @@ func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
 func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 // The reply of WhoAmI.
@@ -765,7 +850,7 @@ type WhoAmIResponse struct {
 
 func (x *WhoAmIResponse) Reset() {
 	*x = WhoAmIResponse{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +862,7 @@ func (x *WhoAmIResponse) String() string {
 func (*WhoAmIResponse) ProtoMessage() {}
 
 func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +875,7 @@ func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
 func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WhoAmIResponse) GetCaller() string {
@@ -843,7 +928,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +940,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +953,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Target) GetNamespace() string {
@@ -958,7 +1043,7 @@ type AzureTarget struct {
 
 func (x *AzureTarget) Reset() {
 	*x = AzureTarget{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1055,7 @@ func (x *AzureTarget) String() string {
 func (*AzureTarget) ProtoMessage() {}
 
 func (x *AzureTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1068,7 @@ func (x *AzureTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureTarget.ProtoReflect.Descriptor instead.
 func (*AzureTarget) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AzureTarget) GetCredentialFrom() string {
@@ -1033,7 +1118,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1130,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1143,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Owner) GetApiVersion() string {
@@ -1098,7 +1183,7 @@ type AWSTarget struct {
 
 func (x *AWSTarget) Reset() {
 	*x = AWSTarget{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1195,7 @@ func (x *AWSTarget) String() string {
 func (*AWSTarget) ProtoMessage() {}
 
 func (x *AWSTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1208,7 @@ func (x *AWSTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AWSTarget.ProtoReflect.Descriptor instead.
 func (*AWSTarget) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AWSTarget) GetIdentityRef() *IdentityRef {
@@ -1161,7 +1246,7 @@ type IdentityRef struct {
 
 func (x *IdentityRef) Reset() {
 	*x = IdentityRef{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1258,7 @@ func (x *IdentityRef) String() string {
 func (*IdentityRef) ProtoMessage() {}
 
 func (x *IdentityRef) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1271,7 @@ func (x *IdentityRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentityRef.ProtoReflect.Descriptor instead.
 func (*IdentityRef) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *IdentityRef) GetKind() string {
@@ -1220,7 +1305,7 @@ type TokenOptions struct {
 
 func (x *TokenOptions) Reset() {
 	*x = TokenOptions{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1317,7 @@ func (x *TokenOptions) String() string {
 func (*TokenOptions) ProtoMessage() {}
 
 func (x *TokenOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1330,7 @@ func (x *TokenOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenOptions.ProtoReflect.Descriptor instead.
 func (*TokenOptions) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TokenOptions) GetAzure() *AzureTokenOptions {
@@ -1288,7 +1373,7 @@ type AzureTokenOptions struct {
 
 func (x *AzureTokenOptions) Reset() {
 	*x = AzureTokenOptions{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1385,7 @@ func (x *AzureTokenOptions) String() string {
 func (*AzureTokenOptions) ProtoMessage() {}
 
 func (x *AzureTokenOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1398,7 @@ func (x *AzureTokenOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureTokenOptions.ProtoReflect.Descriptor instead.
 func (*AzureTokenOptions) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AzureTokenOptions) GetScopes() []string {
@@ -1367,7 +1452,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1464,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1477,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Token) GetCloud() isToken_Cloud {
@@ -1474,7 +1559,7 @@ type AzureToken struct {
 
 func (x *AzureToken) Reset() {
 	*x = AzureToken{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1571,7 @@ func (x *AzureToken) String() string {
 func (*AzureToken) ProtoMessage() {}
 
 func (x *AzureToken) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1584,7 @@ func (x *AzureToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureToken.ProtoReflect.Descriptor instead.
 func (*AzureToken) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AzureToken) GetAccessToken() string {
@@ -1522,7 +1607,7 @@ type AWSToken struct {
 
 func (x *AWSToken) Reset() {
 	*x = AWSToken{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1534,7 +1619,7 @@ func (x *AWSToken) String() string {
 func (*AWSToken) ProtoMessage() {}
 
 func (x *AWSToken) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1547,7 +1632,7 @@ func (x *AWSToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AWSToken.ProtoReflect.Descriptor instead.
 func (*AWSToken) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AWSToken) GetAccessKeyId() string {
@@ -1601,7 +1686,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1698,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1711,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Identity) GetSource() string {
@@ -1715,7 +1800,7 @@ type AzureConfig struct {
 
 func (x *AzureConfig) Reset() {
 	*x = AzureConfig{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1812,7 @@ func (x *AzureConfig) String() string {
 func (*AzureConfig) ProtoMessage() {}
 
 func (x *AzureConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1825,7 @@ func (x *AzureConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureConfig.ProtoReflect.Descriptor instead.
 func (*AzureConfig) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AzureConfig) GetCloud() string {
@@ -1790,7 +1875,7 @@ type AWSConfig struct {
 
 func (x *AWSConfig) Reset() {
 	*x = AWSConfig{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1887,7 @@ func (x *AWSConfig) String() string {
 func (*AWSConfig) ProtoMessage() {}
 
 func (x *AWSConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1900,7 @@ func (x *AWSConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AWSConfig.ProtoReflect.Descriptor instead.
 func (*AWSConfig) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AWSConfig) GetRegion() string {
@@ -1848,7 +1933,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +1945,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +1958,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Step) GetCheck() string {
@@ -1916,7 +2001,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2013,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2026,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{24}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Refusal) GetReason() string {
@@ -1971,7 +2056,7 @@ type Federation struct {
 
 func (x *Federation) Reset() {
 	*x = Federation{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2068,7 @@ func (x *Federation) String() string {
 func (*Federation) ProtoMessage() {}
 
 func (x *Federation) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2081,7 @@ func (x *Federation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Federation.ProtoReflect.Descriptor instead.
 func (*Federation) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{25}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Federation) GetIssuer() string {
@@ -2041,19 +2126,25 @@ const file_credbroker_v1_broker_proto_rawDesc = "" +
 	"\bidentity\x18\x01 \x01(\v2\x17.credbroker.v1.IdentityR\bidentity\x122\n" +
 	"\x05azure\x18\x02 \x01(\v2\x1a.credbroker.v1.AzureConfigH\x00R\x05azure\x12,\n" +
 	"\x03aws\x18\x03 \x01(\v2\x18.credbroker.v1.AWSConfigH\x00R\x03awsB\a\n" +
-	"\x05cloud\"\x93\x01\n" +
+	"\x05cloud\"\xb8\x01\n" +
 	"\x0eExplainRequest\x12-\n" +
 	"\x06target\x18\x01 \x01(\v2\x15.credbroker.v1.TargetR\x06target\x125\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.credbroker.v1.TokenOptionsR\aoptions\x12\x1b\n" +
-	"\tas_caller\x18\x03 \x01(\tR\basCaller\"\xec\x01\n" +
+	"\tas_caller\x18\x03 \x01(\tR\basCaller\x12#\n" +
+	"\rinclude_trust\x18\x04 \x01(\bR\fincludeTrust\"\x98\x02\n" +
 	"\x0fExplainResponse\x12)\n" +
 	"\x05steps\x18\x01 \x03(\v2\x13.credbroker.v1.StepR\x05steps\x125\n" +
 	"\bidentity\x18\x02 \x01(\v2\x17.credbroker.v1.IdentityH\x00R\bidentity\x122\n" +
 	"\arefusal\x18\x03 \x01(\v2\x16.credbroker.v1.RefusalH\x00R\arefusal\x129\n" +
 	"\n" +
 	"federation\x18\x04 \x01(\v2\x19.credbroker.v1.FederationR\n" +
-	"federationB\b\n" +
-	"\x06result\"\x0f\n" +
+	"federation\x12*\n" +
+	"\x05trust\x18\x05 \x03(\v2\x14.credbroker.v1.TrustR\x05trustB\b\n" +
+	"\x06result\"b\n" +
+	"\x05Trust\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12%\n" +
+	"\x0ecloud_identity\x18\x02 \x01(\tR\rcloudIdentity\x12\x1a\n" +
+	"\bdocument\x18\x03 \x01(\tR\bdocument\"\x0f\n" +
 	"\rWhoAmIRequest\"\xae\x01\n" +
 	"\x0eWhoAmIResponse\x12\x16\n" +
 	"\x06caller\x18\x01 \x01(\tR\x06caller\x12\x16\n" +
@@ -2193,7 +2284,7 @@ func file_credbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_credbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_credbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_credbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_credbroker_v1_broker_proto_goTypes = []any{
 	(Level)(0),                      // 0: credbroker.v1.Level
 	(Method)(0),                     // 1: credbroker.v1.Method
@@ -2206,74 +2297,76 @@ var file_credbroker_v1_broker_proto_goTypes = []any{
 	(*GetClientConfigResponse)(nil), // 8: credbroker.v1.GetClientConfigResponse
 	(*ExplainRequest)(nil),          // 9: credbroker.v1.ExplainRequest
 	(*ExplainResponse)(nil),         // 10: credbroker.v1.ExplainResponse
-	(*WhoAmIRequest)(nil),           // 11: credbroker.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),          // 12: credbroker.v1.WhoAmIResponse
-	(*Target)(nil),                  // 13: credbroker.v1.Target
-	(*AzureTarget)(nil),             // 14: credbroker.v1.AzureTarget
-	(*Owner)(nil),                   // 15: credbroker.v1.Owner
-	(*AWSTarget)(nil),               // 16: credbroker.v1.AWSTarget
-	(*IdentityRef)(nil),             // 17: credbroker.v1.IdentityRef
-	(*TokenOptions)(nil),            // 18: credbroker.v1.TokenOptions
-	(*AzureTokenOptions)(nil),       // 19: credbroker.v1.AzureTokenOptions
-	(*Token)(nil),                   // 20: credbroker.v1.Token
-	(*AzureToken)(nil),              // 21: credbroker.v1.AzureToken
-	(*AWSToken)(nil),                // 22: credbroker.v1.AWSToken
-	(*Identity)(nil),                // 23: credbroker.v1.Identity
-	(*AzureConfig)(nil),             // 24: credbroker.v1.AzureConfig
-	(*AWSConfig)(nil),               // 25: credbroker.v1.AWSConfig
-	(*Step)(nil),                    // 26: credbroker.v1.Step
-	(*Refusal)(nil),                 // 27: credbroker.v1.Refusal
-	(*Federation)(nil),              // 28: credbroker.v1.Federation
-	(*timestamppb.Timestamp)(nil),   // 29: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
+	(*Trust)(nil),                   // 11: credbroker.v1.Trust
+	(*WhoAmIRequest)(nil),           // 12: credbroker.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),          // 13: credbroker.v1.WhoAmIResponse
+	(*Target)(nil),                  // 14: credbroker.v1.Target
+	(*AzureTarget)(nil),             // 15: credbroker.v1.AzureTarget
+	(*Owner)(nil),                   // 16: credbroker.v1.Owner
+	(*AWSTarget)(nil),               // 17: credbroker.v1.AWSTarget
+	(*IdentityRef)(nil),             // 18: credbroker.v1.IdentityRef
+	(*TokenOptions)(nil),            // 19: credbroker.v1.TokenOptions
+	(*AzureTokenOptions)(nil),       // 20: credbroker.v1.AzureTokenOptions
+	(*Token)(nil),                   // 21: credbroker.v1.Token
+	(*AzureToken)(nil),              // 22: credbroker.v1.AzureToken
+	(*AWSToken)(nil),                // 23: credbroker.v1.AWSToken
+	(*Identity)(nil),                // 24: credbroker.v1.Identity
+	(*AzureConfig)(nil),             // 25: credbroker.v1.AzureConfig
+	(*AWSConfig)(nil),               // 26: credbroker.v1.AWSConfig
+	(*Step)(nil),                    // 27: credbroker.v1.Step
+	(*Refusal)(nil),                 // 28: credbroker.v1.Refusal
+	(*Federation)(nil),              // 29: credbroker.v1.Federation
+	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 31: google.protobuf.Duration
 }
 var file_credbroker_v1_broker_proto_depIdxs = []int32{
-	13, // 0: credbroker.v1.GetTokenRequest.target:type_name -> credbroker.v1.Target
-	18, // 1: credbroker.v1.GetTokenRequest.options:type_name -> credbroker.v1.TokenOptions
-	20, // 2: credbroker.v1.GetTokenResponse.token:type_name -> credbroker.v1.Token
-	13, // 3: credbroker.v1.WatchTokenRequest.target:type_name -> credbroker.v1.Target
-	18, // 4: credbroker.v1.WatchTokenRequest.options:type_name -> credbroker.v1.TokenOptions
-	20, // 5: credbroker.v1.WatchTokenResponse.token:type_name -> credbroker.v1.Token
-	13, // 6: credbroker.v1.GetClientConfigRequest.target:type_name -> credbroker.v1.Target
-	23, // 7: credbroker.v1.GetClientConfigResponse.identity:type_name -> credbroker.v1.Identity
-	24, // 8: credbroker.v1.GetClientConfigResponse.azure:type_name -> credbroker.v1.AzureConfig
-	25, // 9: credbroker.v1.GetClientConfigResponse.aws:type_name -> credbroker.v1.AWSConfig
-	13, // 10: credbroker.v1.ExplainRequest.target:type_name -> credbroker.v1.Target
-	18, // 11: credbroker.v1.ExplainRequest.options:type_name -> credbroker.v1.TokenOptions
-	26, // 12: credbroker.v1.ExplainResponse.steps:type_name -> credbroker.v1.Step
-	23, // 13: credbroker.v1.ExplainResponse.identity:type_name -> credbroker.v1.Identity
-	27, // 14: credbroker.v1.ExplainResponse.refusal:type_name -> credbroker.v1.Refusal
-	28, // 15: credbroker.v1.ExplainResponse.federation:type_name -> credbroker.v1.Federation
-	29, // 16: credbroker.v1.WhoAmIResponse.certificate_expires_at:type_name -> google.protobuf.Timestamp
-	14, // 17: credbroker.v1.Target.azure:type_name -> credbroker.v1.AzureTarget
-	16, // 18: credbroker.v1.Target.aws:type_name -> credbroker.v1.AWSTarget
-	15, // 19: credbroker.v1.AzureTarget.owner:type_name -> credbroker.v1.Owner
-	17, // 20: credbroker.v1.AWSTarget.identity_ref:type_name -> credbroker.v1.IdentityRef
-	19, // 21: credbroker.v1.TokenOptions.azure:type_name -> credbroker.v1.AzureTokenOptions
-	30, // 22: credbroker.v1.TokenOptions.min_validity:type_name -> google.protobuf.Duration
-	21, // 23: credbroker.v1.Token.azure:type_name -> credbroker.v1.AzureToken
-	22, // 24: credbroker.v1.Token.aws:type_name -> credbroker.v1.AWSToken
-	29, // 25: credbroker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	29, // 26: credbroker.v1.Token.refresh_at:type_name -> google.protobuf.Timestamp
-	23, // 27: credbroker.v1.Token.identity:type_name -> credbroker.v1.Identity
-	0,  // 28: credbroker.v1.Identity.level:type_name -> credbroker.v1.Level
-	1,  // 29: credbroker.v1.Identity.method:type_name -> credbroker.v1.Method
-	2,  // 30: credbroker.v1.Step.outcome:type_name -> credbroker.v1.Outcome
-	3,  // 31: credbroker.v1.BrokerService.GetToken:input_type -> credbroker.v1.GetTokenRequest
-	5,  // 32: credbroker.v1.BrokerService.WatchToken:input_type -> credbroker.v1.WatchTokenRequest
-	7,  // 33: credbroker.v1.BrokerService.GetClientConfig:input_type -> credbroker.v1.GetClientConfigRequest
-	9,  // 34: credbroker.v1.BrokerService.Explain:input_type -> credbroker.v1.ExplainRequest
-	11, // 35: credbroker.v1.BrokerService.WhoAmI:input_type -> credbroker.v1.WhoAmIRequest
-	4,  // 36: credbroker.v1.BrokerService.GetToken:output_type -> credbroker.v1.GetTokenResponse
-	6,  // 37: credbroker.v1.BrokerService.WatchToken:output_type -> credbroker.v1.WatchTokenResponse
-	8,  // 38: credbroker.v1.BrokerService.GetClientConfig:output_type -> credbroker.v1.GetClientConfigResponse
-	10, // 39: credbroker.v1.BrokerService.Explain:output_type -> credbroker.v1.ExplainResponse
-	12, // 40: credbroker.v1.BrokerService.WhoAmI:output_type -> credbroker.v1.WhoAmIResponse
-	36, // [36:41] is the sub-list for method output_type
-	31, // [31:36] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	14, // 0: credbroker.v1.GetTokenRequest.target:type_name -> credbroker.v1.Target
+	19, // 1: credbroker.v1.GetTokenRequest.options:type_name -> credbroker.v1.TokenOptions
+	21, // 2: credbroker.v1.GetTokenResponse.token:type_name -> credbroker.v1.Token
+	14, // 3: credbroker.v1.WatchTokenRequest.target:type_name -> credbroker.v1.Target
+	19, // 4: credbroker.v1.WatchTokenRequest.options:type_name -> credbroker.v1.TokenOptions
+	21, // 5: credbroker.v1.WatchTokenResponse.token:type_name -> credbroker.v1.Token
+	14, // 6: credbroker.v1.GetClientConfigRequest.target:type_name -> credbroker.v1.Target
+	24, // 7: credbroker.v1.GetClientConfigResponse.identity:type_name -> credbroker.v1.Identity
+	25, // 8: credbroker.v1.GetClientConfigResponse.azure:type_name -> credbroker.v1.AzureConfig
+	26, // 9: credbroker.v1.GetClientConfigResponse.aws:type_name -> credbroker.v1.AWSConfig
+	14, // 10: credbroker.v1.ExplainRequest.target:type_name -> credbroker.v1.Target
+	19, // 11: credbroker.v1.ExplainRequest.options:type_name -> credbroker.v1.TokenOptions
+	27, // 12: credbroker.v1.ExplainResponse.steps:type_name -> credbroker.v1.Step
+	24, // 13: credbroker.v1.ExplainResponse.identity:type_name -> credbroker.v1.Identity
+	28, // 14: credbroker.v1.ExplainResponse.refusal:type_name -> credbroker.v1.Refusal
+	29, // 15: credbroker.v1.ExplainResponse.federation:type_name -> credbroker.v1.Federation
+	11, // 16: credbroker.v1.ExplainResponse.trust:type_name -> credbroker.v1.Trust
+	30, // 17: credbroker.v1.WhoAmIResponse.certificate_expires_at:type_name -> google.protobuf.Timestamp
+	15, // 18: credbroker.v1.Target.azure:type_name -> credbroker.v1.AzureTarget
+	17, // 19: credbroker.v1.Target.aws:type_name -> credbroker.v1.AWSTarget
+	16, // 20: credbroker.v1.AzureTarget.owner:type_name -> credbroker.v1.Owner
+	18, // 21: credbroker.v1.AWSTarget.identity_ref:type_name -> credbroker.v1.IdentityRef
+	20, // 22: credbroker.v1.TokenOptions.azure:type_name -> credbroker.v1.AzureTokenOptions
+	31, // 23: credbroker.v1.TokenOptions.min_validity:type_name -> google.protobuf.Duration
+	22, // 24: credbroker.v1.Token.azure:type_name -> credbroker.v1.AzureToken
+	23, // 25: credbroker.v1.Token.aws:type_name -> credbroker.v1.AWSToken
+	30, // 26: credbroker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 27: credbroker.v1.Token.refresh_at:type_name -> google.protobuf.Timestamp
+	24, // 28: credbroker.v1.Token.identity:type_name -> credbroker.v1.Identity
+	0,  // 29: credbroker.v1.Identity.level:type_name -> credbroker.v1.Level
+	1,  // 30: credbroker.v1.Identity.method:type_name -> credbroker.v1.Method
+	2,  // 31: credbroker.v1.Step.outcome:type_name -> credbroker.v1.Outcome
+	3,  // 32: credbroker.v1.BrokerService.GetToken:input_type -> credbroker.v1.GetTokenRequest
+	5,  // 33: credbroker.v1.BrokerService.WatchToken:input_type -> credbroker.v1.WatchTokenRequest
+	7,  // 34: credbroker.v1.BrokerService.GetClientConfig:input_type -> credbroker.v1.GetClientConfigRequest
+	9,  // 35: credbroker.v1.BrokerService.Explain:input_type -> credbroker.v1.ExplainRequest
+	12, // 36: credbroker.v1.BrokerService.WhoAmI:input_type -> credbroker.v1.WhoAmIRequest
+	4,  // 37: credbroker.v1.BrokerService.GetToken:output_type -> credbroker.v1.GetTokenResponse
+	6,  // 38: credbroker.v1.BrokerService.WatchToken:output_type -> credbroker.v1.WatchTokenResponse
+	8,  // 39: credbroker.v1.BrokerService.GetClientConfig:output_type -> credbroker.v1.GetClientConfigResponse
+	10, // 40: credbroker.v1.BrokerService.Explain:output_type -> credbroker.v1.ExplainResponse
+	13, // 41: credbroker.v1.BrokerService.WhoAmI:output_type -> credbroker.v1.WhoAmIResponse
+	37, // [37:42] is the sub-list for method output_type
+	32, // [32:37] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_credbroker_v1_broker_proto_init() }
@@ -2289,12 +2382,12 @@ func file_credbroker_v1_broker_proto_init() {
 		(*ExplainResponse_Identity)(nil),
 		(*ExplainResponse_Refusal)(nil),
 	}
-	file_credbroker_v1_broker_proto_msgTypes[10].OneofWrappers = []any{
+	file_credbroker_v1_broker_proto_msgTypes[11].OneofWrappers = []any{
 		(*Target_Azure)(nil),
 		(*Target_Aws)(nil),
 	}
-	file_credbroker_v1_broker_proto_msgTypes[11].OneofWrappers = []any{}
-	file_credbroker_v1_broker_proto_msgTypes[17].OneofWrappers = []any{
+	file_credbroker_v1_broker_proto_msgTypes[12].OneofWrappers = []any{}
+	file_credbroker_v1_broker_proto_msgTypes[18].OneofWrappers = []any{
 		(*Token_Azure)(nil),
 		(*Token_Aws)(nil),
 	}
@@ -2304,7 +2397,7 @@ func file_credbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_credbroker_v1_broker_proto_rawDesc), len(file_credbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"encoding/json"
 	"errors"
 	"net"
 	"strings"
@@ -18,24 +19,44 @@ import (
 )
 
 // moto is an STS that this project did not write.
-func TestMotoAcceptsATwoLinkSessionAndRefusesAWrongExternalID(t *testing.T) {
+func TestMotoAcceptsTheTrustPoliciesThatExplainPrintsForAChain(t *testing.T) {
 	host, port, err := net.SplitHostPort(testenv.FreeAddress(t))
 	testenv.NoError(t, err)
-	moto := testenv.Start(t, []string{"INITIAL_NO_AUTH_ACTION_COUNT=6"}, testenv.Program(t, "moto_server"), "-H", host, "-p", port)
+	moto := testenv.Start(t, []string{"INITIAL_NO_AUTH_ACTION_COUNT=3"}, testenv.Program(t, "moto_server"), "-H", host, "-p", port)
 	url := moto.Await(t, `Running on (http://[\d.:]+)`)[1]
-	stdout, stderr, _ := testenv.Run(t, []string{"AWS_ENDPOINT_URL=" + url, "AWS_DEFAULT_REGION=us-east-1"}, testenv.Program(t, "python"), "testdata/moto_setup.py")
-	keys := strings.Fields(stdout)
-	if len(keys) != 2 {
-		t.Fatal(stderr)
+	setUp := func(keys []string, roles ...string) []string {
+		env := []string{"AWS_ENDPOINT_URL=" + url, "AWS_DEFAULT_REGION=us-east-1", "AWS_ACCESS_KEY_ID=" + keys[0], "AWS_SECRET_ACCESS_KEY=" + keys[1]}
+		stdout, stderr, code := testenv.Run(t, env, testenv.Program(t, "python"), append([]string{"testdata/moto_setup.py"}, roles...)...)
+		if code != 0 {
+			t.Fatal(stderr)
+		}
+		return strings.Fields(stdout)
 	}
+	keys := setUp([]string{"none", "none"})
 
-	inMoto := strings.NewReplacer(fx.Account, "123456789012", "role/wrong", "role/prod").Replace
+	inMoto := strings.NewReplacer(fx.Account, "123456789012", "role/wrong", "role/prod", "role/shortcut", "role/prod").Replace
 	socket := socketPath(t)
 	serveLocal(t, socket, []string{"AWS_ENDPOINT_URL_STS=" + url}, []string{
 		fx.Namespace("a"), fx.Static("root", "{}"), fx.Secret(fx.BrokerNamespace, "root-keys", "AccessKeyID: "+keys[0], "SecretAccessKey: '"+keys[1]+"'"),
-		inMoto(fx.Role("jump", "Static/root", "{}")),
+		inMoto(fx.Role("first", "Static/root", "{}")), inMoto(fx.Role("jump", "Role/first", "{}")),
 		inMoto(fx.Role("prod", "Role/jump", "{}", "externalID: agreed")), inMoto(fx.Role("wrong", "Role/jump", "{}", "externalID: guessed")),
+		inMoto(fx.Role("shortcut", "Role/first", "{}", "externalID: agreed")),
 	})
+	printed, headings, _ := testenv.Run(t, nil, testenv.Binary(t),
+		"explain", "--broker=unix://"+socket, "--namespace=a", "--aws", "--identity=AWSClusterRoleIdentity/prod", "--output=trust")
+	testenv.WantMentions(t, headings, "role/first", "role/jump", "role/prod")
+	if strings.Contains(printed, "agreed") {
+		t.Errorf("explain printed the external ID:\n%s", printed)
+	}
+	policies := json.NewDecoder(strings.NewReader(strings.Replace(printed, "<EXTERNAL ID>", "agreed", 1)))
+	var roles []string
+	for _, name := range []string{"first", "jump", "prod"} {
+		var policy json.RawMessage
+		testenv.NoError(t, policies.Decode(&policy))
+		roles = append(roles, name+"="+string(policy))
+	}
+	setUp(keys, roles...)
+
 	broker, err := client.New("unix://"+socket, client.Options{})
 	testenv.NoError(t, err)
 	defer broker.Close()
@@ -57,8 +78,10 @@ func TestMotoAcceptsATwoLinkSessionAndRefusesAWrongExternalID(t *testing.T) {
 	if _, err := whoIs(credentials.NewStaticCredentialsProvider(session.AccessKeyID, "forged", session.SessionToken)); err == nil {
 		t.Error("moto does not check signatures, so it proves nothing")
 	}
-	_, err = whoIs(awscred.New(broker, fx.AWS("a", "Role/wrong")))
-	if refused, ok := errors.AsType[*client.Error](err); !ok || refused.Reason != brokerv1.ReasonCloudRefused || !strings.Contains(refused.Message, "AccessDenied") {
-		t.Errorf("a wrong external ID got %v", err)
+	for _, identity := range []string{"Role/wrong", "Role/shortcut"} {
+		_, err = whoIs(awscred.New(broker, fx.AWS("a", identity)))
+		if refused, ok := errors.AsType[*client.Error](err); !ok || refused.Reason != brokerv1.ReasonCloudRefused || !strings.Contains(refused.Message, "AccessDenied") {
+			t.Errorf("%s got %v", identity, err)
+		}
 	}
 }

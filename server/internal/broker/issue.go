@@ -115,12 +115,12 @@ func (b *Broker) findToken(ctx context.Context, c *Call, resolve resolveFunc) (e
 }
 
 // Explain takes the steps of Issue up to the cache, and returns each check that they made. A refusal
-// is part of the reply. The error is a *Failure, and means that no check was made.
-func (b *Broker) Explain(ctx context.Context, c *Call, asCaller string) (*brokerv1.ExplainResponse, error) {
+// is part of the reply. The error is a *Failure, and means that there is no reply.
+func (b *Broker) Explain(ctx context.Context, c *Call, req *brokerv1.ExplainRequest) (*brokerv1.ExplainResponse, error) {
 	if err := b.admitRequest(ctx, c); err != nil {
 		return nil, b.Refuse(c, err)
 	}
-	explained, err := c.resolver.Explain(ctx, c.Caller.Name, asCaller, &c.request)
+	explained, err := c.resolver.Explain(ctx, c.Caller.Name, req.GetAsCaller(), &c.request)
 	if err != nil {
 		return nil, b.Refuse(c, err)
 	}
@@ -133,6 +133,14 @@ func (b *Broker) Explain(ctx context.Context, c *Call, asCaller string) (*broker
 	} else {
 		reply.Result = &brokerv1.ExplainResponse_Identity{Identity: explained.Plan.Identity()}
 		reply.Federation = b.tokens.DescribeFederation(ctx, explained.Plan.Base().Federation)
+		if req.GetIncludeTrust() {
+			if err = b.limits.allowFetch(c); err == nil {
+				reply.Trust, err = b.tokens.Trust(ctx, explained.Plan.Credential)
+			}
+			if err != nil {
+				return nil, b.Refuse(c, err)
+			}
+		}
 	}
 	_, _ = b.finish(c, err) // A caller without a grant is audited, and still gets the reply.
 	return reply, nil

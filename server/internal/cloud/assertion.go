@@ -67,6 +67,16 @@ func (a *Assertions) Describe(ctx context.Context, f *plan.Federation) *brokerv1
 	return out
 }
 
+// DescribeFully is Describe for a document that a cloud will be given, which must lack no value.
+func (a *Assertions) DescribeFully(ctx context.Context, c *plan.Common) (*brokerv1.Federation, error) {
+	f := a.Describe(ctx, c.Federation)
+	if f.GetIssuer() == "" || f.GetSubject() == "" {
+		return nil, refusal.New(brokerv1.ReasonCredentialInvalid, c.Source,
+			"is federated, but the broker cannot find out its token's issuer: check that it may read /.well-known/openid-configuration, or the token's file")
+	}
+	return f, nil
+}
+
 // AdviseOnIssuer is the advice for a cloud that could not fetch the keys of an assertion's issuer.
 func AdviseOnIssuer(assertion secret.Value) string {
 	issuer, _ := tokenfile.Names(assertion)

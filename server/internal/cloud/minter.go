@@ -14,6 +14,8 @@ import (
 type Minter interface {
 	// Mint gets a new token. Its errors are refusals.
 	Mint(ctx context.Context, c plan.Credential, attempt cache.Attempt, cached Cached) (*cache.Token, error)
+	// Trust returns what the cloud must be told before Mint can succeed. Its errors are refusals.
+	Trust(ctx context.Context, c plan.Credential) ([]*brokerv1.Trust, error)
 	Encoder
 }
 

@@ -51,7 +51,7 @@ func (s *brokerService) GetClientConfig(ctx context.Context, req *brokerv1.GetCl
 }
 
 func (s *brokerService) Explain(ctx context.Context, req *brokerv1.ExplainRequest) (*brokerv1.ExplainResponse, error) {
-	reply, err := s.Broker.Explain(ctx, callFor(ctx, req.GetTarget(), req.GetOptions()), req.GetAsCaller())
+	reply, err := s.Broker.Explain(ctx, callFor(ctx, req.GetTarget(), req.GetOptions()), req)
 	return reply, statusOf(err)
 }
 

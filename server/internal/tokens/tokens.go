@@ -88,6 +88,11 @@ func (s *Source) DescribeFederation(ctx context.Context, f *plan.Federation) *br
 	return s.assertions.Describe(ctx, f)
 }
 
+// Trust returns what c's cloud must be told. It may call that cloud.
+func (s *Source) Trust(ctx context.Context, c plan.Credential) ([]*brokerv1.Trust, error) {
+	return s.minters[c.Cloud()].Trust(ctx, c)
+}
+
 // Cached returns c's token if it is cached and needs no fetch or refresh. It does not allocate.
 func (s *Source) Cached(c plan.Credential, fresh cache.Freshness) (cache.Result, bool) {
 	return s.cache.Peek(c.Key(), fresh)

@@ -25,8 +25,11 @@ func NewExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
 		Short: "Show which identity a target gets, or why it gets none",
-		Long: `Show each check that the broker would make for a token, and the result. It calls
-no cloud and prints no secret. It exits with 1 if the request would be refused.`,
+		Long: `Show each check that the broker would make for a token, and the result. It prints
+no secret, and exits with 1 if the request would be refused.
+
+--output trust prints the JSON that the cloud must be given: IAM's trust policy for
+each role of a chain, or Entra's federated credential. Only this may call a cloud.`,
 		Example: `  # With CREDBROKER_BROKER, CREDBROKER_CA, CREDBROKER_CERT and CREDBROKER_KEY set:
   credbroker explain --namespace team-a --azure --credential-from payments
   credbroker explain --namespace team-a --aws --identity AWSClusterRoleIdentity/prod
@@ -40,21 +43,25 @@ no cloud and prints no secret. It exits with 1 if the request would be refused.`
 				return err
 			}
 			return flags.call(cmd.Context(), func(ctx context.Context, broker *client.Client) error {
-				reply, err := broker.Explain(ctx, &brokerv1.ExplainRequest{Target: target, Options: tokenFlags.Options(), AsCaller: asCaller})
-				if err != nil {
+				reply, err := broker.Explain(ctx, &brokerv1.ExplainRequest{
+					Target: target, Options: tokenFlags.Options(), AsCaller: asCaller, IncludeTrust: flags.output.Format == formatTrust,
+				})
+				switch {
+				case err != nil:
 					return err
+				case flags.output.Format == formatTrust:
+					err = printTrust(cmd.OutOrStdout(), cmd.ErrOrStderr(), reply)
+				default:
+					err = flags.output.Print(cmd.OutOrStdout(), reply, explanationText(reply))
 				}
-				if err := flags.output.Print(cmd.OutOrStdout(), reply, explanationText(reply)); err != nil {
-					return err
-				}
-				if reply.GetIdentity() == nil {
+				if err == nil && reply.GetIdentity() == nil {
 					return output.ErrReported
 				}
-				return nil
+				return err
 			})
 		},
 	}
-	flags.bind(cmd.Flags())
+	flags.bind(cmd.Flags(), formatTrust)
 	targetFlags.Bind(cmd.Flags())
 	tokenFlags.Bind(cmd.Flags())
 	cmd.Flags().StringVar(&asCaller, "as-caller", "", "explain what the caller of this `name` would get")
