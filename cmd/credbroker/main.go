@@ -18,6 +18,7 @@ import (
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/dev"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/enroll"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/inject"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/keyvault"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/logging"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
@@ -65,7 +66,7 @@ Every flag has an environment variable: --tls-cert is CREDBROKER_TLS_CERT.`,
 	root.AddCommand(
 		dev.NewCommand(), serve.NewCommand(), proxy.NewCommand(), enroll.NewCommand(), keyvault.NewCommand(),
 		call.NewTokenCommand(), call.NewConfigCommand(), call.NewExplainCommand(), call.NewWhoAmICommand(), call.NewStatusCommand(),
-		check.NewCommand(), certs.NewCommand(),
+		check.NewCommand(), inject.NewCommand(), certs.NewCommand(),
 	)
 	return root
 }

@@ -57,6 +57,11 @@ enrollment:
   audience: credbroker-enroll
   duration: 1h
 
+# Add the proxy to each pod that has the label credbroker.dev/inject. It needs enrollment, and the API MutatingAdmissionPolicy.
+injection:
+  enabled: false
+  ca: ""  # The broker's public CA: --set-file injection.ca=ca.crt
+
 # Answer AWS's AssumeRoleWithWebIdentity for pods and controllers, on port 8445.
 sts:
   enabled: false

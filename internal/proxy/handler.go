@@ -72,11 +72,11 @@ func (h *handler) watchTargets(ctx context.Context) {
 	running.Wait()
 }
 
-func (h *handler) ready() error {
+func (h *handler) checkEach(check func(*watcher) error) error {
 	var errs []error
 	for _, p := range []*protocol{appService, containerCredentials} {
 		if w := h.watchers[p]; w != nil {
-			errs = append(errs, w.ready())
+			errs = append(errs, check(w))
 		}
 	}
 	return errors.Join(errs...)

@@ -210,7 +210,7 @@ func TestItServesNoOtherIdentityThanItsFirst(t *testing.T) {
 			for _, path := range append(bothPaths, "/azure?resource=https://vault.azure.net") {
 				wantRejection(t, h, request(path), http.StatusForbidden, brokerv1.ReasonIdentityChanged)
 			}
-			testenv.WantMentions(t, fmt.Sprint(h.ready()), "no azure token: IDENTITY_CHANGED", "no aws token: IDENTITY_CHANGED")
+			testenv.WantMentions(t, fmt.Sprint(h.checkEach((*watcher).ready)), "no azure token: IDENTITY_CHANGED", "no aws token: IDENTITY_CHANGED")
 			time.Sleep(time.Minute)
 		}
 		broker.Script(own)
@@ -226,7 +226,7 @@ func TestItIsReadyOnlyWhileItHasEveryToken(t *testing.T) {
 			t.Helper()
 			synctest.Wait()
 			want := fmt.Sprintf("no azure token: %[1]s\nno aws token: %[1]s", reason)
-			if err := h.ready(); err == nil || err.Error() != want {
+			if err := h.checkEach((*watcher).ready); err == nil || err.Error() != want {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}
@@ -234,7 +234,7 @@ func TestItIsReadyOnlyWhileItHasEveryToken(t *testing.T) {
 			t.Helper()
 			broker.Script(scripted.Token("a", time.Hour))
 			time.Sleep(20 * time.Second)
-			testenv.NoError(t, h.ready())
+			testenv.NoError(t, h.checkEach((*watcher).ready))
 		}
 		wantNotReady(brokerv1.ReasonCallerNotGranted)
 		grant()
@@ -244,7 +244,7 @@ func TestItIsReadyOnlyWhileItHasEveryToken(t *testing.T) {
 
 		broker.Kill()
 		time.Sleep(58 * time.Minute)
-		testenv.NoError(t, h.ready())
+		testenv.NoError(t, h.checkEach((*watcher).ready))
 		time.Sleep(2 * time.Minute)
 		wantNotReady(reasonNoBroker)
 	})

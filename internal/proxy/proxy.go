@@ -56,7 +56,7 @@ func Run(ctx context.Context, broker *client.Client, options Options, log *slog.
 			return fmt.Errorf("--ops-listen: %w", err)
 		}
 		log.Info("probes listening", "ops_address", ops.Addr().String())
-		running.Go(func() error { return serve(ctx, ops, probes(h.ready), log) })
+		running.Go(func() error { return serve(ctx, ops, probes(h), log) })
 	}
 	log.Info("proxy listening", "address", listener.Addr().String())
 	running.Go(func() error { return serve(ctx, listener, h, log) })
@@ -94,16 +94,18 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	return nil
 }
 
-func probes(ready func() error) http.Handler {
+func probes(h *handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	for path, check := range map[string]func(*watcher) error{"/startupz": (*watcher).started, "/readyz": (*watcher).ready} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			if err := h.checkEach(check); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			fmt.Fprintln(w, "ok")
+		})
+	}
 	return mux
 }
 

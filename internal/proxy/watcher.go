@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,7 @@ type watcher struct {
 	config     atomic.Pointer[brokerv1.GetClientConfigResponse] // nil until known
 	latest     atomic.Pointer[client.Token]                     // nil after a refusal
 	lastReason atomic.Pointer[brokerv1.Reason]                  // why there may be no token
+	wasRefused atomic.Bool
 }
 
 func newWatcher(broker *client.Client, target *brokerv1.Target, cloud string, log *slog.Logger) *watcher {
@@ -38,7 +40,11 @@ func (w *watcher) run(ctx context.Context) {
 	var logged string
 	for {
 		err := w.watch(ctx)
-		w.lastReason.Store(&asRejection(err).reason)
+		rejected := asRejection(err)
+		w.lastReason.Store(&rejected.reason)
+		if rejected.status != http.StatusServiceUnavailable {
+			w.wasRefused.Store(true)
+		}
 		hadToken := w.latest.Swap(nil) != nil
 		if ctx.Err() != nil {
 			return
@@ -47,9 +53,7 @@ func (w *watcher) run(ctx context.Context) {
 			w.log.Error("no token to serve", "error", err)
 			logged = err.Error()
 		}
-		select {
-		case <-time.After(backoff.Next(0)):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, backoff.Next(0)) {
 			return
 		}
 	}
@@ -94,6 +98,14 @@ func (w *watcher) ready() error {
 		return nil
 	}
 	return fmt.Errorf("no %s token: %s", w.cloud, *w.lastReason.Load())
+}
+
+// started is ready, except that a refusal will do. The program can then start, and show the reason.
+func (w *watcher) started() error {
+	if w.wasRefused.Load() {
+		return nil
+	}
+	return w.ready()
 }
 
 // token returns the watched token if it is current. Otherwise it asks the broker, which returns

@@ -226,6 +226,7 @@ func TestEveryCommandEnrolls(t *testing.T) {
 		late := startProxy()
 		awaitProbe(late, "/readyz", http.StatusServiceUnavailable, "CALLER_NOT_GRANTED")
 		awaitProbe(late, "/healthz", http.StatusOK)
+		awaitProbe(late, "/startupz", http.StatusOK)
 		for _, line := range []string{"whoami", "enroll --once --dir " + t.TempDir()} {
 			wantFailure(t, "spec.allowEnrollment: true", o.env(), credbroker(t, line+" --timeout 1m")...)
 		}

@@ -15,8 +15,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credbroker/credbroker/internal/inject"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
+	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
 // companyProxy is an HTTP proxy that answers every request with one status. With 200 it opens a
@@ -109,19 +111,25 @@ func TestTheNodeExampleUsesNoHTTPProxy(t *testing.T) {
 	proxy.wantUnused(t)
 }
 
-// exampleEnv returns the variables that a file of deploy/examples writes out for its first container.
-// It fails the test for one that the guide does not name.
+// exampleEnv returns the variables with a value that the first container of a file of deploy/examples
+// has, after injection. It fails the test for one that the guide does not name.
 func exampleEnv(t *testing.T, file, guide string) (env []string) {
 	t.Helper()
 	var deployment appsv1.Deployment
 	first, _, _ := bytes.Cut(testenv.Must(os.ReadFile(testenv.Path("deploy/examples", file))), []byte("\n---"))
+	if bytes.Contains(first, []byte("credbroker.dev/inject")) {
+		ca, _ := fx.ClientCertificatePEM()
+		first = testenv.Must(inject.Manifests(first, inject.Options{CA: []byte(ca)}))
+	}
 	testenv.NoError(t, yaml.Unmarshal(first, &deployment))
-	page := string(testenv.Must(os.ReadFile(testenv.Path("docs/how-to", guide))))
+	page := string(testenv.Must(os.ReadFile(testenv.Path("docs", guide))))
 	for _, v := range deployment.Spec.Template.Spec.Containers[0].Env {
 		if !strings.Contains(page, v.Name) {
 			t.Errorf("%s does not name %s", guide, v.Name)
 		}
-		env = append(env, v.Name+"="+v.Value)
+		if v.ValueFrom == nil {
+			env = append(env, v.Name+"="+v.Value)
+		}
 	}
 	return env
 }
@@ -131,7 +139,7 @@ func TestTheProxysExampleWorksInAPodThatHasAnHTTPProxy(t *testing.T) {
 	b, company := startBroker(t), startCompanyProxy(t, http.StatusForbidden)
 	_, sidecar := startProxy(t, b, brokertest.RoleIdentity)
 	sidecar = slices.DeleteFunc(sidecar, func(entry string) bool { return strings.Contains(entry, "_REGION=") })
-	env := slices.Concat(company.env(), exampleEnv(t, "sidecar-proxy.yaml", "proxy.md"), sidecar)
+	env := slices.Concat(company.env(), exampleEnv(t, "sidecar-proxy.yaml", "reference/proxy.md"), sidecar)
 
 	testenv.WantMentions(t, output(t, env, "python", "-c", "import boto3; print(boto3.Session().region_name)"), "eu-west-1")
 	b.wantAzureToken(t, output(t, env, append(azureClients["Python"], armScope)...), brokertest.ClientID, "https://management.")
@@ -141,7 +149,7 @@ func TestTheProxysExampleWorksInAPodThatHasAnHTTPProxy(t *testing.T) {
 
 // After a refusal, the SDK for Java goes on to the node's role unless the last variable is set.
 func TestTheAWSExamplesSetWhatTheSDKsNeed(t *testing.T) {
-	for file, guide := range map[string]string{"sidecar-proxy.yaml": "proxy.md", "sts-pod.yaml": "sts-endpoint.md"} {
+	for file, guide := range map[string]string{"sidecar-proxy.yaml": "reference/proxy.md", "sts-pod.yaml": "how-to/sts-endpoint.md"} {
 		env := exampleEnv(t, file, guide)
 		for _, name := range []string{"NO_PROXY", "no_proxy", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED"} {
 			if lookUp(env, name) == "" {

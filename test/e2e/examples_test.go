@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -24,10 +26,41 @@ func (e *environment) testBrokerSidecar(n tenant) {
 	testenv.WantMentions(e.t, fmt.Sprint(err), "no such file")
 }
 
-func (e *environment) testProxySidecar(n tenant) {
-	e.step("the proxy enrolls, and unmodified SDKs get tokens for both clouds")
-	e.shell("kubectl --namespace team-a create secret generic app-proxy --from-literal=token=0123456789abcdef0123456789abcdef")
+func (e *environment) testLabel(n tenant) {
+	e.step("with the label, unmodified SDKs get tokens for both clouds")
 	e.applyExample("sidecar-proxy.yaml")
+	app := &e.awaitPods("team-a", "app=app", 1)[0]
+	e.expectOwners(e.awaitWorkload(app, "azure"), n.clientID)
+	e.expectOwners(e.awaitWorkload(app, "aws"), n.roleARN)
+
+	e.step("a Job with the label finishes, and one with a mistake is told why")
+	for name, given := range map[string]struct{ label, identity string }{
+		"right": {"aws", "aws-workload"}, "wrong-label": {"amazon", "aws-workload"}, "wrong-identity": {"aws", "aws-worklod"},
+	} {
+		pod := workloadPod("", "", "aws")
+		pod.Labels = map[string]string{"credbroker.dev/inject": given.label}
+		pod.Annotations = map[string]string{"credbroker.dev/aws-identity": "AWSServiceAccountIdentity/" + given.identity}
+		job := &batchv1.Job{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: name},
+			Spec:       batchv1.JobSpec{BackoffLimit: new(int32(0)), Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}},
+		}
+		testenv.NoError(e.t, e.Client.Create(e.ctx, job))
+	}
+	e.shell("kubectl --namespace team-a wait job/right --for condition=Complete --timeout 5m")
+	e.expectOwners(e.shell("kubectl --namespace team-a logs job/right --container workload"), n.roleARN)
+	e.await(func() error {
+		told, err := e.tryShell(`kubectl --namespace team-a get events --field-selector reason=FailedCreate
+kubectl --namespace team-a logs job/wrong-identity --container workload`)
+		return errors.Join(err, testenv.Mentions(told, "azure, aws or both", "credbroker: IDENTITY_NOT_FOUND", "aws-worklod"))
+	})
+	e.shell("kubectl --namespace team-a delete jobs --all")
+}
+
+func (e *environment) testInjectCommand(n tenant) {
+	e.step("with no policy, credbroker inject adds the proxy")
+	e.t.Cleanup(func() { e.shell("kubectl delete callergrant team-a-app --ignore-not-found") })
+	e.shell(`sed 's/your-app/` + workloadImage + `/' deploy/examples/sidecar-proxy.yaml |
+  credbroker inject --filename - --image credbroker:0.0.0-dev --ca ca.crt | kubectl apply --filename -`)
 	app := &e.awaitPods("team-a", "app=app", 1)[0]
 	e.expectOwners(e.awaitWorkload(app, "azure"), n.clientID)
 	e.expectOwners(e.awaitWorkload(app, "aws"), n.roleARN)
@@ -81,25 +114,16 @@ func (e *environment) testEntraEndpoint(n tenant) {
 	e.expectOwners(e.awaitWorkload(pod, "entra"), n.clientID)
 }
 
-func (e *environment) testProxyWithoutAGrant() {
-	e.step("the proxy's pod does not become ready without a grant")
-	// The caller may still enroll, so only a probe that asks for its tokens can notice.
-	e.shell(`kubectl patch callergrant team-a-app --type merge --patch '{"spec": {"namespaces": {"list": ["team-b"]}}}'
-kubectl --namespace team-a delete pods --selector app=app --now`)
+func (e *environment) testLabelWithoutAGrant() {
+	e.step("a refusal reaches the SDK, and leaves its pod ready")
+	app := &e.pods("team-a", "app=app")[0]
+	e.shell(`kubectl patch callergrant team-a-app --type merge --patch '{"spec": {"namespaces": {"list": ["team-b"]}}}'`)
 	e.await(func() error {
-		pods := e.pods("team-a", "app=app")
-		if len(pods) != 1 {
-			return fmt.Errorf("%d pods, want a new one", len(pods))
-		}
-		pod := pods[0]
-		if podIsReady(pod) {
-			return errors.New("the pod is ready, and its program would be refused")
-		}
-		reply, _ := e.Clientset.CoreV1().Pods("team-a").ProxyGet("http", pod.Name, "9080", "readyz", nil).DoRaw(e.ctx) // A 503 is an error.
-		// Any new pod is not ready at first. This Event shows that a probe is the cause.
-		events, err := e.tryShell("kubectl --namespace team-a get events --field-selector reason=Unhealthy,involvedObject.name=" + pod.Name)
-		return errors.Join(err, testenv.Mentions(events, "statuscode: 503"), testenv.Mentions(string(reply), "CALLER_NOT_GRANTED"))
+		_, err := e.tryWorkload(app, "azure")
+		return testenv.Mentions(fmt.Sprint(err), "CALLER_NOT_GRANTED")
 	})
-	e.shell(`kubectl patch callergrant team-a-app --type merge --patch '{"spec": {"namespaces": {"list": ["team-a"]}}}'`)
-	e.awaitPods("team-a", "app=app", 1)
+	if pod := e.pods("team-a", "app=app")[0]; !podIsReady(pod) || pod.Spec.InitContainers[0].ReadinessProbe != nil {
+		e.t.Errorf("the refusal makes the pod unready: %v", pod.Status.Conditions)
+	}
+	e.shell("kubectl --namespace team-a delete deployment app")
 }

@@ -17,24 +17,25 @@ func testInstallGuide(e *environment) {
 	e.paste(createNamespace)
 	e.paste(installWithCertManager)
 	e.paste(enableEndpoints)
+	e.paste(enableInjection)
 	// Nothing listens at this HTTP proxy, and all that the release calls here is in the cluster.
 	e.shell(`helm upgrade credbroker deploy/chart --namespace credbroker-system --reset-then-reuse-values \
   --set keyvault.enroll=true,httpProxy.url=http://127.0.0.1:9`)
 	teamA, teamB := e.addTenant("team-a"), e.addTenant("team-b")
-	e.paste(trustBroker, "NAMESPACE=team-a")
-	e.paste(trustBroker, "NAMESPACE=team-b")
 	e.paste(useTrustBundle)
 	e.restartRelease()
 
 	e.step("the reconciler enrolls, and creates a vault")
 	e.addVault(teamB)
 	e.testBrokerSidecar(teamA)
-	e.testProxySidecar(teamA)
+	e.testLabel(teamA)
+	e.paste(trustBroker, "NAMESPACE=team-a")
+	e.paste(trustBroker, "NAMESPACE=team-b")
 	e.testEnrollSidecar(teamA)
 	e.testOnCallPod()
 	e.testSTSEndpoint(teamA)
 	e.testEntraEndpoint(teamB)
-	e.testProxyWithoutAGrant()
+	e.testLabelWithoutAGrant()
 
 	e.step("certificates for two callers")
 	for _, n := range []tenant{teamB, teamA} {

@@ -16,6 +16,7 @@ const (
 	certificatesPage = "how-to/certificates.md"
 	operationsPage   = "how-to/operations.md"
 	entraPage        = "how-to/entra-endpoint.md"
+	proxyPage        = "how-to/proxy.md"
 	runbooksPage     = "how-to/runbooks.md"
 	tutorialPage     = "tutorials/first-cluster.md"
 )
@@ -42,14 +43,16 @@ var (
 	tutorialCertificates = command(tutorialPage, "credbroker certs")
 	tutorialInstall      = command(tutorialPage, "helm install")
 	tutorialGrant        = command(tutorialPage, "kind: CallerGrant")
-	tutorialTenant       = command(tutorialPage, "create namespace team-a")
+	tutorialTenant       = command(tutorialPage, "kind: Namespace")
+	tutorialDiff         = command(tutorialPage, "--diff")
 	tutorialPod          = command(tutorialPage, "kind: Pod")
 	tutorialPodLog       = command(tutorialPage, "logs app")
 	tutorialOtherTenant  = command(tutorialPage, "exec app")
 	tutorialAuditLog     = command(tutorialPage, "logs --selector")
 
-	entraGrant    = command(entraPage, "name: azure-apps")
-	entraPodLines = command(entraPage, "AZURE_FEDERATED_TOKEN_FILE")
+	entraGrant      = command(entraPage, "name: azure-apps")
+	entraPodLines   = command(entraPage, "AZURE_FEDERATED_TOKEN_FILE")
+	enableInjection = command(proxyPage, "injection.enabled=true")
 
 	addOnCallPod = command(runbooksPage, "on-call.yaml")
 	askForStatus = command(runbooksPage, "exec deployment/on-call")

@@ -30,7 +30,7 @@ func testNamespacedMode(e *environment) {
 	e.paste(makeOwnSecrets)
 	e.paste(trustBroker, "NAMESPACE=team-a")
 	e.testEnrollSidecar(leaving)
-	e.testProxySidecar(leaving)
+	e.testInjectCommand(leaving)
 	e.expectNoRefusalByRBAC()
 
 	e.step("delete a tenant that has a vault")

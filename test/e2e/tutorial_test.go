@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -17,17 +16,18 @@ func testTutorial(e *environment) {
 	app.Secrets = []string{"tutorial-secret"}
 	e.callClouds("add-app", app, nil)
 
-	for _, b := range []block{tutorialCertificates, tutorialInstall, tutorialGrant, tutorialTenant, tutorialPod} {
+	for _, b := range []block{tutorialCertificates, tutorialInstall, tutorialGrant, tutorialTenant} {
 		e.paste(b, "AZURE_SUBSCRIPTION_ID="+app.Subscriptions[0], "AZURE_TENANT_ID="+app.TenantID,
 			"AZURE_CLIENT_ID="+app.ClientID, "AZURE_CLIENT_SECRET="+app.Secrets[0])
 	}
+	testenv.WantMentions(e.t, e.paste(tutorialDiff), "team-a/aso-credential")
+	e.paste(tutorialPod, "APP_IMAGE="+workloadImage)
 	var log string
 	e.await(func() (err error) {
 		log, err = e.tryPaste(tutorialPodLog)
 		return errors.Join(err, testenv.Mentions(log, "Secret/team-a/aso-credential", "token ready"))
 	})
-	printed := e.shell("kubectl --namespace team-a exec app -- credbroker token --namespace team-a --azure")
-	token := regexp.MustCompile(`Access token:? +(\S+)`).FindStringSubmatch(printed)[1]
+	token := strings.TrimSpace(e.awaitWorkload(&e.awaitPods("team-a", "", 1)[0], "azure"))
 	e.expectOwners(token, app.ClientID)
 	if strings.Contains(log, token) {
 		e.t.Error("the pod's log has the token")

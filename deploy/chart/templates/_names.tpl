@@ -15,6 +15,10 @@
 {{ get (first .).Values.tls.secrets (last .) | default (print (include "credbroker.componentName" .) "-tls") }}
 {{- end }}
 
+{{- define "credbroker.image" -}}
+{{ .Values.image.repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end }}
+{{- end }}
+
 {{- define "credbroker.enrollmentSecret" -}}
 {{ .Values.enrollment.caSecret | default (print (include "credbroker.name" .) "-enrollment-ca") }}
 {{- end }}

@@ -60,10 +60,9 @@ imagePullSecrets:
 {{- end }}
 
 {{- define "credbroker.container" -}}
-{{- $ := first . }}
-{{- $image := $.Values.image -}}
-image: {{ $image.repository }}{{ with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default $.Chart.AppVersion }}{{ end }}
-imagePullPolicy: {{ $image.pullPolicy }}
+{{- $ := first . -}}
+image: {{ include "credbroker.image" $ }}
+imagePullPolicy: {{ $.Values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

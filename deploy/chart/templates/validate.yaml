@@ -20,6 +20,9 @@
 {{- if and .Values.keyvault.enroll (not $enrollment.enabled) }}
 {{- fail "keyvault.enroll needs enrollment.enabled" }}
 {{- end }}
+{{- if and (.Values.injection).enabled (not $enrollment.enabled) }}
+{{- fail "injection.enabled needs enrollment.enabled" }}
+{{- end }}
 {{- if and $enrollment.enabled $tls.secrets.broker (not $enrollment.caSecret) }}
 {{- fail "enrollment.caSecret is required with tls.secrets.broker, which turns cert-manager off" }}
 {{- end }}

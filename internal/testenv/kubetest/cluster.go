@@ -18,6 +18,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -77,10 +78,10 @@ func Shared(t testing.TB) *Cluster {
 	return shared.cluster
 }
 
-// Start returns a cluster that lasts for one test.
-func Start(t testing.TB) *Cluster {
+// Start returns a cluster that lasts for one test. Each flag is NAME=VALUE, for the API server.
+func Start(t testing.TB, flags ...string) *Cluster {
 	t.Helper()
-	return startForTest(t, "kube-apiserver")
+	return startForTest(t, "kube-apiserver", flags...)
 }
 
 // StartOldest is Start with the oldest version of Kubernetes that is supported.
@@ -89,9 +90,9 @@ func StartOldest(t testing.TB) *Cluster {
 	return startForTest(t, "kube-apiserver-oldest")
 }
 
-func startForTest(t testing.TB, apiServer string) *Cluster {
+func startForTest(t testing.TB, apiServer string, flags ...string) *Cluster {
 	t.Helper()
-	c, err := start(program(t, apiServer), program(t, "etcd"))
+	c, err := start(program(t, apiServer), program(t, "etcd"), flags...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +110,7 @@ func program(t testing.TB, name string) string {
 	return testenv.Program(t, name)
 }
 
-func start(apiServerPath, etcdPath string) (*Cluster, error) {
+func start(apiServerPath, etcdPath string, flags ...string) (*Cluster, error) {
 	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
 	ctrllog.SetLogger(logr.Discard())
 	dir, err := os.MkdirTemp("", "kubetest")
@@ -124,6 +125,10 @@ func start(apiServerPath, etcdPath string) (*Cluster, error) {
 		// Otherwise open watches hold up a stop for a minute.
 		Set("shutdown-watch-termination-grace-period", "1s").
 		Set("shutdown-send-retry-after", "true")
+	for _, flag := range flags {
+		name, value, _ := strings.Cut(flag, "=")
+		apiServer.Configure().Set(name, value)
+	}
 	c := &Cluster{dir: dir, env: &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{APIServer: apiServer, Etcd: &envtest.Etcd{Path: etcdPath}},
 		UseExistingCluster:       new(false),

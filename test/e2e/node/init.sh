@@ -85,6 +85,7 @@ start_kubernetes() {
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $ip --service-cluster-ip-range 10.96.0.0/16 \
     --tls-cert-file api.crt --tls-private-key-file api.key --client-ca-file ca.crt --authorization-mode RBAC \
     --service-account-issuer https://issuer.test \
+    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
     --service-account-key-file serviceaccount.key --service-account-signing-key-file serviceaccount.key \
     --kubelet-client-certificate admin.crt --kubelet-client-key admin.key --kubelet-preferred-address-types InternalIP
   await ctr --namespace k8s.io images import pause.tar
