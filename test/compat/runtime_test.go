@@ -16,6 +16,7 @@ import (
 
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
+	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 	_ "github.com/credbroker/credbroker/reconciler/keyvault" // for its metrics
 )
 
@@ -60,7 +61,9 @@ func TestMetricsStayCompatible(t *testing.T) {
 		features = append(features, name+": metric")
 	}
 
-	broker, _ := startBroker(t)
+	broker := brokertest.New(t, brokertest.Caller).StartBroker(t, nil,
+		append(brokertest.ServiceAccountFlags(t), "--kubeconfig="+kubetest.Kubeconfig(t, kubetest.Shared(t).Config))...)
+	broker.AwaitReady(t)
 	reply := get(t, "http://"+broker.Ops+"/metrics")
 	defer reply.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
@@ -85,6 +86,28 @@ func (e *environment) install(release, namespace string, values ...string) strin
 	e.t.Cleanup(func() { e.helm("uninstall", release, "--namespace="+namespace) })
 	testenv.Eventually(e.t, func() error { return certmanager.IssueMissing(e.t.Context(), e.Client) })
 	return notes
+}
+
+// installedCRDs counts those of deploy/crds that the cluster has.
+func (e *environment) installedCRDs() (count int) {
+	for _, crd := range generatedCRDs(e.t).ofKind(e.t, "CustomResourceDefinition") {
+		if e.Client.Get(e.t.Context(), kube.ObjectKeyFromObject(crd), crd) == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// removeCRDs leaves them for Helm to install.
+func (e *environment) removeCRDs() {
+	e.t.Helper()
+	e.Delete(e.t, string(generatedCRDs(e.t)))
+	testenv.Eventually(e.t, func() error {
+		if e.installedCRDs() > 0 {
+			return errors.New("the CRDs are still there")
+		}
+		return nil
+	})
 }
 
 func (e *environment) secret(namespace, name string) map[string]string {

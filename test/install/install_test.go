@@ -57,44 +57,26 @@ func TestBothComponentsStartWithEveryFlagThatTheChartCanRender(t *testing.T) {
 
 func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
 	e := newEnvironment(t, kubetest.Start(t))
-	crds := generatedCRDs(t)
-	installed := func() (count int) {
-		for _, crd := range crds.ofKind(t, "CustomResourceDefinition") {
-			if e.Client.Get(t.Context(), kube.ObjectKeyFromObject(crd), crd) == nil {
-				count++
-			}
-		}
-		return count
-	}
-	all := installed()
+	all := e.installedCRDs()
 	packaged := t.TempDir()
 	e.helm("package", chart, "--version=1.0.0", "--destination="+packaged)
 
-	removeCRDs := func() {
-		e.Delete(t, string(crds))
-		testenv.Eventually(t, func() error {
-			if installed() > 0 {
-				return errors.New("the CRDs are still there")
-			}
-			return nil
-		})
-	}
 	for _, source := range []string{chart, packaged + "/credbroker-1.0.0.tgz"} {
-		removeCRDs()
+		e.removeCRDs()
 		notes := e.helm("install", "credbroker", source, "--namespace=credbroker-system", "--create-namespace")
 		testenv.NoError(t, testenv.Mentions(notes, "credbroker-headless.credbroker-system.svc:8443"))
 		testenv.NoError(t, e.Client.Get(t.Context(), kube.ObjectKey{Name: "credbroker-keyvault"}, &v1alpha1.CallerGrant{}))
 		notes = e.helm("upgrade", "credbroker", source, "--namespace=credbroker-system", "--set=broker.aws.identities=capa,awsIdentityCRDs.enabled=false")
 		testenv.WantMentions(t, notes, "kubectl delete crd awsclustercontrolleridentities.credbroker.dev")
 		e.helm("uninstall", "credbroker", "--namespace=credbroker-system")
-		if got := installed(); got != all {
+		if got := e.installedCRDs(); got != all {
 			t.Errorf("%s left %d of %d CRDs", source, got, all)
 		}
 	}
 
 	t.Run("but leaves the names of CAPA's kinds to CAPA", func(t *testing.T) {
-		removeCRDs()
 		e := newEnvironment(t, e.Cluster)
+		e.removeCRDs()
 		e.InstallCRDs(t, kubetest.CAPA)
 		e.install("credbroker", "credbroker-system", "{broker: {shutdownDelaySeconds: 0, aws: {identities: capa}}, awsIdentityCRDs: {enabled: false}}")
 		term := newTerminal(t, "KUBECONFIG="+e.kubeconfig)
@@ -102,7 +84,7 @@ func TestHelmInstallsTheCRDsAndNeverRemovesThem(t *testing.T) {
 		e.apply(`{apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSClusterRoleIdentity, metadata: {name: capas},
   spec: {roleARN: "arn:aws:iam::111111111111:role/capas"}}`)
 		term.run("kubectl get awsclusterroleidentity --output name", "infrastructure.cluster.x-k8s.io/capas")
-		if got := installed(); got != all-3 {
+		if got := e.installedCRDs(); got != all-3 {
 			t.Errorf("%d of %d CRDs are installed, want all but three", got, all)
 		}
 		expectNoRefusalByRBAC(t, e.schedule("credbroker-system", "credbroker").start())

@@ -14,13 +14,14 @@ func TestOnTheOldestKubernetesTheChartInstallsAndServes(t *testing.T) {
 	version := testenv.Must(e.Clientset.ServerVersion())
 	testenv.WantMentions(t, readFile(t, chart+"/Chart.yaml"), `kubeVersion: ">=`+version.Major+"."+version.Minor+`.0-0"`)
 
-	e.createRestricted("oldest", "credbroker-system", "team-a", "2024", "aso-system", "capa-system")
+	e.createRestricted("oldest", "oldest-tenant", "credbroker-system", "team-a", "2024", "aso-system", "capa-system")
+	e.removeCRDs()
+	notes := e.install("oldest", "oldest", releaseValues, "{watchNamespaces: [oldest-tenant], enrollment: {enabled: true}}")
+	testenv.WantMentions(t, notes, "Kubernetes 1.30")
 	testenv.NoError(t, e.kubectlApply(generatedCRDs(t)))
 	testenv.NoError(t, e.kubectlApply(render(t, everyOption(t), "--kube-version="+version.Major+"."+version.Minor), "--dry-run=server"))
 
 	n := e.addTenant("oldest-tenant")
-	notes := e.install("oldest", "oldest", releaseValues, "{watchNamespaces: [oldest-tenant], enrollment: {enabled: true}}")
-	testenv.WantMentions(t, notes, "Kubernetes 1.30")
 	r := e.startRelease("oldest")
 	r.serve(n)
 	r.stop()

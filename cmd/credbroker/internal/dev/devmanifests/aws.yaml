@@ -24,6 +24,7 @@ apiVersion: credbroker.dev/v1alpha1
 kind: AWSClusterRoleIdentity
 metadata:
   name: jump
+  annotations: {credbroker.dev/jump-role: "true"}
 spec:
   allowedNamespaces:
     list: [team-a, team-b]
