@@ -35,8 +35,8 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 			rp.warn(o, w.Code, w.Field, "%s", w.Message)
 		}
 	}
-	// A cluster has accepted its objects, and the resolver's own messages say more.
-	if ours := o.Origin != nil && o.Manifest != nil && o.Manifest.GroupVersionKind().Group == v1alpha1.GroupVersion.Group; ours && len(rp.Errors) == errorsBefore {
+	// The resolver's own messages say more. A cluster's objects may have been stored under older CRDs.
+	if ours := o.Manifest != nil && o.Manifest.GroupVersionKind().Group == v1alpha1.GroupVersion.Group; ours && len(rp.Errors) == errorsBefore {
 		problems := crds()[o.Manifest.GetKind()].validate(ctx, o.Manifest)
 		rp.addProblems(&rp.Errors, codeInvalidObject, o, resolver.Verdict{Faulty: o, Problems: problems})
 	}

@@ -105,6 +105,19 @@ func TestCheckNamesStoredVaultsAndTheIdentitiesThatCAPAsReplace(t *testing.T) {
 	testenv.WantMentions(t, output, "warning: KeyVault/"+e.a+"/vault: has no proof", "warning: AWSClusterControllerIdentity/default: is ignored")
 }
 
+func TestCheckNamesAStoredObjectThatTheNewCRDsRefuse(t *testing.T) {
+	e := newBareEnvironment(t, kubetest.Start(t))
+	if _, stderr, code := e.kubectl("delete", "--filename="+testenv.Path("deploy", "crds")); code != 0 {
+		t.Fatal(stderr)
+	}
+	e.InstallCRDs(t, releasedCRDs(t))
+	e.allow("", readClusterKinds+serveTenants+"\n"+`- {apiGroups: [credbroker.dev], resources: [keyvaults], verbs: [list]}`)
+	e.apply(grant("namespaces: {all: true}, azure: {}"), resource("KeyVault", "name: vault, namespace: $A",
+		`location: westeurope, owner: {name: group}, properties: {sku: {name: standard}, accessPolicies: [{objectId: x, applicationId: "", permissions: {}}]}`))
+	output, _ := e.check("--namespace=" + e.a)
+	testenv.WantMentions(t, output, "error: KeyVault/"+e.a+"/vault: spec.properties.accessPolicies[0].applicationId", "1 error, 0 warnings")
+}
+
 func TestCheckSaysWhatItCannotReadAndReportsNothingElse(t *testing.T) {
 	e := newEnvironment(t)
 	e.allow("", readClusterKinds+readGroups+federate)

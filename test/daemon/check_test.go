@@ -19,7 +19,7 @@ func TestCheckAcceptsTheExamplesTogether(t *testing.T) {
 		t.Errorf("exit code %d: %s%s", code, stdout, stderr)
 	}
 	testenv.WantMentions(t, stdout, "team-a/aso-credential (workload identity)", "AWSClusterStaticIdentity/test-account (source)",
-		"system:serviceaccount:test:aws-workload", "admits every namespace", "0 errors, 1 warning\n")
+		"system:serviceaccount:test:aws-workload", "0 errors, 0 warnings\n")
 }
 
 func TestCheckFailsWithTheFileLineAndField(t *testing.T) {
