@@ -120,7 +120,7 @@ func TestNobodyFallsToTheGlobalCredentialWhileAManifestIsBlank(t *testing.T) {
 		"": brokerv1.ReasonNotSynced, "\r\n": brokerv1.ReasonNotSynced, "\xff\xfe": brokerv1.ReasonNotSynced, "# nothing to render\n": "",
 	} {
 		dir := t.TempDir()
-		fx.Write(t, dir, "objects.yaml", fx.GrantAll(), global, ofNamespace, fx.Namespace("b"))
+		fx.Write(t, dir, "objects.yaml", fx.GrantAll(), global, ofNamespace, fx.Namespace("a"), fx.Namespace("b"))
 		path := filepath.Join(dir, "b.yaml")
 		testenv.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 		r := edited{newResolver(t, testenv.Must(folder.Open([]string{dir}, folder.Options{})), resolver.Config{}), t, dir}
@@ -133,6 +133,32 @@ func TestNobodyFallsToTheGlobalCredentialWhileAManifestIsBlank(t *testing.T) {
 			t.Errorf("%q: once the file is deleted, got %s", content, reason)
 		}
 	}
+}
+
+func TestABlankManifestFreesNoNamespaceAndNoJumpRole(t *testing.T) {
+	dir := t.TempDir()
+	fx.Write(t, dir, "blank.yaml")
+	fx.Write(t, dir, "objects.yaml", fx.Grant("g", fx.Caller, everywhere, "azure: {}", "aws: {}"), ofNamespace, fx.Namespace("b"), fx.Controller("{}"),
+		fx.Role("unmarked", "", "{}"), withMetadata(fx.Role("lifted", "", "{}"), "annotations: {credbroker.dev/jump-role: 'false'}"))
+	r := edited{newResolver(t, testenv.Must(folder.Open([]string{dir}, folder.Options{})), resolver.Config{}), t, dir}
+	for target, want := range map[*brokerv1.Target]brokerv1.Reason{
+		fx.Azure("a", nil): brokerv1.ReasonNotSynced, fx.AWS("b", "Role/unmarked"): brokerv1.ReasonNotSynced, fx.AWS("b", "Role/lifted"): "",
+	} {
+		if got := r.reason(target); got != want {
+			t.Errorf("%v: got %q, want %q", target, got, want)
+		}
+	}
+}
+
+func TestAGroupThatIsMisspeltOrStoppedLeadsToNoBroaderCredential(t *testing.T) {
+	target := fx.Azure("a", fx.In("group"))
+	decide(t, list(fx.GrantAll(), ofGroup, ofNamespace), []decision{
+		{name: "misspelt", objects: list(strings.Replace(group, "credential-from", "credential-form", 1)), target: target, reason: invalid, says: list("credential-form")},
+		{name: "another prefix", objects: list(strings.Replace(group, "serviceoperator.azure.com", "credbroker.dev", 1)), target: target, reason: invalid},
+		{name: "a label", objects: list(strings.Replace(group, "annotations", "labels", 1)), target: target, reason: invalid, says: list("metadata.labels")},
+		{name: "a label too", objects: list(withMetadata(group, "labels: {credential-from: x}")), target: target, source: "Secret/a/of-group"},
+		{name: "stopped", objects: list(withMetadata(group, "labels: {credbroker.dev/disabled: x}")), target: target, reason: brokerv1.ReasonCredentialDisabled},
+	})
 }
 
 func TestWhatCheckIsWarnedOf(t *testing.T) {

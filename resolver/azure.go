@@ -104,7 +104,7 @@ func (rs *resolution) findOwner(ref *object.OwnerRef) (*object.Object, error) {
 	case o == nil:
 		return nil, refusal.New(brokerv1.ReasonOwnerNotFound, key.String(), "does not exist: create it, or correct the resource's owner")
 	}
-	if err := checkValid(o, o.Problems); err != nil {
+	if err := checkUsable(o); err != nil {
 		return nil, err
 	}
 	return o, nil

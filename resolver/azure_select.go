@@ -131,6 +131,9 @@ func (rs *resolution) checkOpensSecret(f *plan.Federation) error {
 
 func (rs *resolution) noSuchClient() error {
 	secret := "a Secret of the namespace"
+	if rs.reader.Kinds().ReadsByName(rs.req.namespace) {
+		secret += " (with a name in --secret-names)"
+	}
 	if rs.access.rule().replayable {
 		secret += " that is workload identity for the caller's ServiceAccount"
 	}

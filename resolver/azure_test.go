@@ -134,6 +134,6 @@ func TestASecretThatIsNotReadNeverLooksAbsent(t *testing.T) {
 		{name: "the broker's own", kinds: kinds, target: fx.Azure("b", nil), source: globalSource},
 		{name: "another", kinds: kinds, target: fx.Azure("a", fx.From("of-group")), reason: invalid, says: says},
 		{name: "a group's", kinds: kinds, target: fx.Azure("a", fx.In("group")), reason: invalid, says: says},
-		{name: "by its client ID", kinds: kinds, clientID: fx.GUID("g"), reason: identityNotGranted},
+		{name: "by its client ID", kinds: kinds, clientID: fx.GUID("g"), reason: identityNotGranted, says: says},
 	})
 }

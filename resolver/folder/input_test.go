@@ -139,7 +139,7 @@ func TestAFileAsPeopleSaveItMeansTheSame(t *testing.T) {
 	folders := map[string]map[string]string{
 		"a ConfigMap's mount": {"..2026_01_02/all.yaml": clean, "..data": "-> ..2026_01_02", "all.yaml": "-> ..data/all.yaml"},
 		"subfolders":          {"a/b/ONE.YML": fx.Join(cleanDocuments[:2]...), "two.json": fx.Join(cleanDocuments[2:]...), "a/loop": "-> .."},
-		"an editor's litter":  {"all.yaml": clean, "all.yaml~": clean, ".all.yaml.swp": "\x00", ".#all.yaml": "-> gone", "README.md": "# {", "empty.yaml": ""},
+		"an editor's litter":  {"all.yaml": clean, "all.yaml~": clean, ".all.yaml.swp": "\x00", ".#all.yaml": "-> gone", "README.md": "# {", "empty.yaml": "# nothing yet"},
 	}
 	for name, content := range savedForms() {
 		if content == clean {

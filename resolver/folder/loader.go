@@ -84,7 +84,7 @@ func (l *loader) loadFile(f file, last *content, current *snapshot) *content {
 	if !c.hasDocument && c.fault == nil && f.isStdin() {
 		c.fault = &FileError{File: f.path, Message: "has no document: check the program that feeds the pipe"}
 	} else if c.isBlank {
-		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty, so no namespace gets the global credential: finish writing it, or delete it"})
+		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty, so each request that it could narrow is refused: finish writing it, or delete it"})
 	} else if !c.hasDocument {
 		c.notes = append(c.notes, FileError{File: f.path, Message: "is empty, apart from comments: it holds no object"})
 	}

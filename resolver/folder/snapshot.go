@@ -107,20 +107,31 @@ func (s *snapshot) get(key object.Key) *object.Object {
 	return o
 }
 
+// errBlankFile is the answer wherever a blank file could be meant to hold what takes access away.
 var errBlankFile = refusal.New(brokerv1.ReasonNotSynced, "",
-	"one of the broker's manifests is empty, and may be meant to hold this namespace's Secret: the broker's log, or credbroker check, names the file")
+	"one of the broker's manifests is empty, and may be meant to hold an object that this request needs: the broker's log, or credbroker check, names the file")
 
-// Get implements catalog.View. While a file is blank, the one object whose absence leads to a broader
-// credential is not known to be absent.
+// Get implements catalog.View.
 func (s *snapshot) Get(_ context.Context, key object.Key) (*object.Object, error) {
 	if err := s.options.Kinds.CheckRead(key); err != nil {
 		return nil, err
 	}
 	o := s.get(key)
-	if o == nil && s.hasBlankFile && key.Kind == object.KindSecret && key.Name == object.NamespaceSecretName {
+	leadsToGlobal := o == nil && key.Kind == object.KindSecret && key.Name == object.NamespaceSecretName
+	isImplied := o != nil && key.Kind == object.KindNamespace && o.Origin == nil
+	if s.hasBlankFile && (leadsToGlobal || isImplied) {
 		return nil, errBlankFile
 	}
 	return o, nil
+}
+
+// IsSource implements catalog.View.
+func (s *snapshot) IsSource(ctx context.Context, key object.Key) (bool, error) {
+	isSource, err := s.Catalog.IsSource(ctx, key)
+	if role := s.get(key); s.hasBlankFile && !isSource && role != nil && role.JumpRole != object.Lifted {
+		return false, errBlankFile
+	}
+	return isSource, err
 }
 
 // List implements catalog.View.

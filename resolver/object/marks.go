@@ -1,6 +1,7 @@
 package object
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -84,10 +85,9 @@ func isMeantAsOurs(key string) bool {
 	return hasPrefix && strict.IsTypoOf(strings.ToLower(first), "credbroker")
 }
 
+// isMeantAs reports whether a key is nearly a known one, apart from its prefix.
 func isMeantAs(key, known string) bool {
-	_, name, _ := strings.Cut(key, "/")
-	_, want, _ := strings.Cut(known, "/")
-	return strict.IsTypoOf(strings.ToLower(name), want)
+	return strict.IsTypoOf(strings.ToLower(path.Base(key)), path.Base(known))
 }
 
 // ReadStatus reads the one part of a resource's status, as decoded from JSON, that affects a

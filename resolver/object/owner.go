@@ -2,12 +2,14 @@ package object
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/resolver/internal/strict"
 )
 
 // maxOwnerType is above the longest group, version and kind together.
@@ -45,6 +47,10 @@ func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
 			o.Problems.Add("metadata.annotations."+v1alpha1.AnnotationCredentialFrom,
 				"is %.100q: give the bare name of a Secret in the same namespace", name)
 		}
+		if !annotated {
+			o.refuseStrayCredentialFrom("metadata.annotations", meta.GetAnnotations())
+			o.refuseStrayCredentialFrom("metadata.labels", meta.GetLabels())
+		}
 		return o
 	}
 
@@ -64,4 +70,15 @@ func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
 	}
 	o.Owner.Next = &OwnerRef{Kind: schema.FromAPIVersionAndKind(next.APIVersion, next.Kind).GroupKind(), Name: next.Name}
 	return o
+}
+
+// refuseStrayCredentialFrom finds a key that is meant as the annotation. Ignored, it would lead to a
+// broader credential.
+func (o *Object) refuseStrayCredentialFrom(path string, entries map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if isMeantAs(key, v1alpha1.AnnotationCredentialFrom) {
+			o.Problems.Add(strict.FieldPath(path, key), "is not read: write the annotation %s", v1alpha1.AnnotationCredentialFrom)
+			return
+		}
+	}
 }

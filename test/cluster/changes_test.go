@@ -65,7 +65,7 @@ func TestRotatingTheKeysAtTheRootOfAChainReachesEveryNamespace(t *testing.T) {
 
 func TestEditingAnIdentityReachesRepliesAndStreams(t *testing.T) {
 	e := newEnvironment(t)
-	first, second := e.newRole("222222222222", "first", brokerRole), e.newRole("333333333333", "second", brokerRole)
+	first, second := e.newRole("222222222222", "first", brokerRole), e.newRole("222222222222", "second", brokerRole)
 	e.apply(controllerIdentity, role("workload", first, "allowedNamespaces: {list: [$A, $B]}"))
 	b := e.serve()
 	target := aws(e.a, "AWSClusterRoleIdentity/workload")
