@@ -155,7 +155,7 @@ func TestAGroupThatIsMisspeltOrStoppedLeadsToNoBroaderCredential(t *testing.T) {
 	decide(t, list(fx.GrantAll(), ofGroup, ofNamespace), []decision{
 		{name: "misspelt", objects: list(strings.Replace(group, "credential-from", "credential-form", 1)), target: target, reason: invalid, says: list("credential-form")},
 		{name: "another prefix", objects: list(strings.Replace(group, "serviceoperator.azure.com", "credbroker.dev", 1)), target: target, reason: invalid},
-		{name: "a label", objects: list(strings.Replace(group, "annotations", "labels", 1)), target: target, reason: invalid, says: list("metadata.labels")},
+		{name: "a label", objects: list(strings.Replace(group, "annotations", "labels", 1)), target: target, reason: invalid, says: list("has the label")},
 		{name: "a label too", objects: list(withMetadata(group, "labels: {credential-from: x}")), target: target, source: "Secret/a/of-group"},
 		{name: "stopped", objects: list(withMetadata(group, "labels: {credbroker.dev/disabled: x}")), target: target, reason: brokerv1.ReasonCredentialDisabled},
 	})

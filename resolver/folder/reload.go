@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -39,7 +40,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		start := time.Now()
 		r.reload(ctx)
 		// A huge folder is polled less often, so that it cannot take up a core.
-		if !sleep(ctx, min(max(pollInterval, 4*time.Since(start)), 10*pollInterval)) {
+		if !retry.Sleep(ctx, min(max(pollInterval, 4*time.Since(start)), 10*pollInterval)) {
 			return nil
 		}
 	}
@@ -48,7 +49,7 @@ func (r *Reader) Run(ctx context.Context) error {
 // notifyStaleness wakes every stream when the view goes stale. It does not wait for a
 // reload, which a network mount can block.
 func (r *Reader) notifyStaleness(ctx context.Context) {
-	for wasStale := false; sleep(ctx, pollInterval); {
+	for wasStale := false; retry.Sleep(ctx, pollInterval); {
 		stale := r.isStale()
 		if stale != wasStale {
 			r.watchers.NotifyAll()
@@ -93,7 +94,7 @@ func (r *Reader) applyChange(ctx context.Context, files []file) error {
 	pause := quietPeriod
 	r.seen = nil
 	for range maxAttempts {
-		if !sleep(ctx, pause) {
+		if !retry.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 		pause = quietPeriod
@@ -179,14 +180,5 @@ func (r *Reader) recordFailure(err error) {
 		failed.problem = err.Error()
 		r.state.Store(&failed)
 		r.options.Logger.Error("manifests not reloaded, so the last good view stays", "error", err)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

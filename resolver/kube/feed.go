@@ -54,10 +54,8 @@ func (f *feed) run(ctx context.Context, from collection) error {
 		case now()-started > watchDuration:
 			pause.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause.Next(0)) {
 			return ctx.Err()
-		case <-time.After(pause.Next(0)):
 		}
 	}
 }

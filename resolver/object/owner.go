@@ -2,14 +2,13 @@ package object
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/internal/misplaced"
 )
 
 // maxOwnerType is above the longest group, version and kind together.
@@ -47,9 +46,9 @@ func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
 			o.Problems.Add("metadata.annotations."+v1alpha1.AnnotationCredentialFrom,
 				"is %.100q: give the bare name of a Secret in the same namespace", name)
 		}
-		if !annotated {
-			o.refuseStrayCredentialFrom("metadata.annotations", meta.GetAnnotations())
-			o.refuseStrayCredentialFrom("metadata.labels", meta.GetLabels())
+		// Ignored, such a key would lead to a broader credential.
+		if err := misplaced.Check(meta, v1alpha1.AnnotationCredentialFrom); err != nil {
+			o.Problems.Add("metadata", "%v", err)
 		}
 		return o
 	}
@@ -70,15 +69,4 @@ func NewOwner(kind schema.GroupKind, meta metav1.Object) *Object {
 	}
 	o.Owner.Next = &OwnerRef{Kind: schema.FromAPIVersionAndKind(next.APIVersion, next.Kind).GroupKind(), Name: next.Name}
 	return o
-}
-
-// refuseStrayCredentialFrom finds a key that is meant as the annotation. Ignored, it would lead to a
-// broader credential.
-func (o *Object) refuseStrayCredentialFrom(path string, entries map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if isMeantAs(key, v1alpha1.AnnotationCredentialFrom) {
-			o.Problems.Add(strict.FieldPath(path, key), "is not read: write the annotation %s", v1alpha1.AnnotationCredentialFrom)
-			return
-		}
-	}
 }
