@@ -7,13 +7,15 @@ import (
 )
 
 // targetOf returns the target that names a Secret or an AWS identity. For nil, it is the target of
-// the namespace's default Azure credential.
+// the namespace's default Azure credential. No target names any other object.
 func targetOf(namespace string, o *object.Object) *brokerv1.Target {
 	azure := &brokerv1.AzureTarget{}
 	switch {
 	case o == nil:
 	case o.Secret != nil:
 		azure.CredentialFrom = new(o.Key.Name)
+	case o.Identity == nil:
+		return nil
 	default:
 		ref := &brokerv1.IdentityRef{Kind: o.Key.Kind, Name: o.Key.Name}
 		return &brokerv1.Target{Namespace: namespace, Cloud: &brokerv1.Target_Aws{Aws: &brokerv1.AWSTarget{IdentityRef: ref}}}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/text"
@@ -53,8 +52,8 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 		rp.checkVault(o)
 	case o.AzureIdentity != nil:
 		rp.checkSharedFederation(o)
-	case v.IsSource && o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && !o.JumpRole.IsSet():
-		rp.warn(o, codeUnmarkedJumpRole, "", "is a jump role, and a restart after its last role is deleted would hand it out: annotate it with %s=true", v1alpha1.AnnotationJumpRole)
+	case v.IsSource && o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && o.JumpRole != object.Marked:
+		rp.warn(o, codeUnmarkedJumpRole, "", "is a jump role, and without a mark it can be handed out once its last role is deleted: annotate it with %s=true", v1alpha1.AnnotationJumpRole)
 	}
 }
 
@@ -137,8 +136,12 @@ func (rp *Report) checkAmbiguity(namespace string, refused *refusal.Error) {
 	}
 }
 
-// checkForEntra names a tenant's Secrets that the Entra endpoint does not serve as gRPC does.
-func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant) {
+// checkForEntra names a tenant's Secrets that the Entra endpoint does not serve as gRPC does. rows are the tenant's.
+func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant, rows []Access) {
+	served := map[string]bool{}
+	for _, row := range rows {
+		served[row.Identity.ClientID] = served[row.Identity.ClientID] || row.Via == resolver.EntraAudience
+	}
 	comes := func(access resolver.Access) bool {
 		return slices.ContainsFunc(t.Grants, func(o *object.Object) bool { return access.Accepts(o.Grant) })
 	}
@@ -150,8 +153,9 @@ func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant) {
 		if same, _ := rp.input.Find(ctx, object.IdentitiesWithClientID(v.Azure.ClientID)); len(same) > 0 {
 			rp.warn(o, codeListenersDiffer, object.KeyClientID,
 				"is that of %s, which the Entra endpoint uses, while gRPC uses this Secret: give it the tenant adfs, and no credential of its own", same[0].Name)
-		} else if v.Method != brokerv1.Method_METHOD_WORKLOAD_IDENTITY && comes(resolver.EntraAudience) {
-			rp.warn(o, codeNotReadyForEntra, "", "is not workload identity, so stock ASO cannot use it on the Entra endpoint: federate it, or move its credential to an AzureSharedIdentity")
+		} else if !served[v.Azure.ClientID] && comes(resolver.EntraAudience) {
+			rp.warn(o, codeNotReadyForEntra, "", "is refused to stock ASO on the Entra endpoint: it must be workload identity for a granted ServiceAccount of its own namespace, "+
+				"and be aso-credential or the only Secret with its client ID. Or move its credential to an AzureSharedIdentity")
 		}
 	}
 }

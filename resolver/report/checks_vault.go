@@ -10,6 +10,9 @@ import (
 
 // checkVault names the KeyVault objects for which the reconciler needs a person's decision.
 func (rp *Report) checkVault(o *object.Object) {
+	if o.Disabled {
+		rp.warn(o, object.CodeNoEffect, "", "is not stopped by its %s: set %s=skip, or disable its Namespace", o.DisabledBy, v1alpha1.AnnotationReconcilePolicy)
+	}
 	var vault v1alpha1.KeyVault
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Manifest.Object, &vault) != nil {
 		return // Its CRD has refused it.

@@ -102,6 +102,7 @@ func (c *comparison) compareObject(key object.Key) {
 	}
 	if c.isClosed(key.Namespace) {
 		delete(before, FactHidesGlobal)
+		delete(before, FactStopsIdentity)
 	}
 	if c.before.verdicts[key].IsSource && c.after.verdicts[key].IsSource {
 		// A hub must list each tenant. That is part of adding or removing the Namespace, which has its own entry.

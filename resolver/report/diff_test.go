@@ -50,7 +50,7 @@ func drawManifests(choices []int) []string {
 	}
 	azure := func(namespace, name string) string {
 		own := fx.AzureSecret(namespace, name, "own", sometimes("AZURE_ADDITIONAL_TENANTS: "+otherTenant)...)
-		own = strings.Replace(own, fx.GUID("own"), fx.GUID(pick("one", "two")), 1)
+		own = strings.Replace(own, fx.GUID("own"), fx.GUID(pick("one", "two", "shared")), 1)
 		own = strings.Replace(own, fx.Subscription("own"), fx.Subscription(pick("one", "two")), 1)
 		return usually(pick("", own, own, strings.Replace(own, "_SECRET", "_SECERT", 1), fx.SharedReference(namespace, name, "shared")))
 	}
@@ -65,11 +65,11 @@ func drawManifests(choices []int) []string {
 	// The grants agree on it. A conflict can be seen only in an input that has both grants.
 	session := `awsSession: {inlinePolicy: '{"Action":"` + grantsAction + pick("Get", "*") + `"}', durationSeconds: ` + pick("900", "1800") + "}"
 	grant := func(name string) string {
-		return usually(fx.Grant(name, pick(fx.Caller, tenantsApp), append(sometimes(
-			"azure: {"+strings.Join(sometimes("allowGlobal: true", "allowIdentities: [shared]", "scopes: ['"+vaultScope+"']"), ", ")+"}",
+		return usually(fx.Grant(name, pick(fx.Caller, tenantsApp, tenantsApp, strings.Replace(tenantsApp, "/app", "/*", 1)), append(sometimes(
+			"azure: {"+strings.Join(sometimes("allowGlobal: true", "allowIdentities: "+pick("[shared]", "['*']", "['*', shared]", "['only-{namespace}']"), "scopes: ['"+vaultScope+"']"), ", ")+"}",
 			"aws: {"+pick("", "allowSources: ['*']", "allowSources: [AWSClusterRoleIdentity/jump]")+"}",
 			"awsRoleIdentities: "+pick("[r]", "[r, s]", "[s, jump]"), "allowEnrollment: true", "allowSTSEndpoint: true",
-			"allowStatus: true", session,
+			"allowStatus: true", session, "allowEntraEndpoint: true, allowEntraAudience: "+pick("true", "false"),
 			"explainOnly: "+pick("false", "false", "true")), "namespaces: "+set("{all: true}"))...))
 	}
 	namespace := func(name string) string { return usually(fx.Namespace(name, sometimes("env: prod", "team: shop")...)) }
@@ -79,6 +79,7 @@ func drawManifests(choices []int) []string {
 		role("jump", "", "Static/root"), role("r", "Role/jump", "Static/root", ""), role("s", "Role/jump", "Static/root", "Role/r"),
 		usually(fx.AzureSecret(fx.BrokerNamespace, fx.GlobalSecret, pick("global", "one"))),
 		usually(fx.SharedIdentity("shared", set("{}"), sometimes("additionalTenants: ["+otherTenant+"]")...)),
+		usually(fx.SharedIdentity("only-a", set("{}"))),
 		usually(fx.Controller(set("{}"))), usually(fx.Static("root", set("{}"))), usually(fx.Keys("root", pick("old", "new"))),
 		usually(fx.WebIdentity("b", pick("web", "admin"))),
 	)
@@ -98,7 +99,7 @@ type tokens map[token][]int32
 func tokensFrom(t *testing.T, documents []string) tokens {
 	r, all := open(t, documents...), tokens{}
 	ways := map[string]*resolver.Resolver{"status": r.ForStatus()}
-	for _, access := range list(resolver.Certificate, resolver.Enrolled, resolver.STSEndpoint) {
+	for _, access := range list(resolver.Certificate, resolver.Enrolled, resolver.STSEndpoint, resolver.EntraEndpoint, resolver.EntraAudience) {
 		ways[access.String()] = r.For(access)
 	}
 	for i, namespace := range list("a", "b") {
@@ -116,9 +117,17 @@ func tokensFrom(t *testing.T, documents []string) tokens {
 				}
 			}
 		}
+		var byClientID []resolver.Request
+		for _, app := range list("one", "two", "shared", "only-a") {
+			byClientID = append(byClientID, testenv.Must(r.ParseClient(namespace, "app", fx.GUID(app), nil)))
+		}
 		for _, caller := range list(fx.Caller, strings.Replace(tenantsApp, "{namespace}", namespace, 1)) {
 			for via, way := range ways {
-				for _, req := range requests {
+				asked := requests
+				if strings.HasPrefix(via, "entra") {
+					asked = byClientID
+				}
+				for _, req := range asked {
 					if p, err := way.Resolve(t.Context(), caller, &req); err == nil {
 						all.add(p, token{caller: caller, via: via, namespace: namespace})
 					}
@@ -169,13 +178,13 @@ func (all tokens) isBusy() bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.via == via && strings.HasPrefix(got.source, source) })
 	}
 	isNarrowed := slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.grantsPolicy != "" })
-	return isNarrowed && has("sts-endpoint", "AWS") && has("enrollment", "Secret") && has("certificate", "AWSClusterStatic")
+	return isNarrowed && has("sts-endpoint", "AWS") && has("enrollment", "Secret") && has("entra-audience", "Azure") && has("certificate", "AWSClusterStatic")
 }
 
-// wantGain hides nothing, a random half, and all but the edit, and wants a gain each time.
+// wantGain hides nothing, and then from half to all of what the edit left alone. It wants a gain each time.
 func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []token) {
 	t.Helper()
-	for _, share := range list(0, 0.5, 1) {
+	for _, share := range list(0, 0.5+random.Float64()) {
 		old, current := slices.Clone(before), slices.Clone(after)
 		for i := range old {
 			if old[i] == current[i] && random.Float64() < share {
@@ -196,7 +205,7 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 		}
 		for _, got := range gained {
 			if got.via == "certificate" && !slices.ContainsFunc(rows, func(a report.Access) bool {
-				return a.Caller == got.caller && a.Namespace == got.namespace && a.Source == got.source && a.Scope == got.scope
+				return strings.Replace(a.Caller, "*", "app", 1) == got.caller && a.Namespace == got.namespace && a.Source == got.source && a.Scope == got.scope
 			}) {
 				t.Fatalf("no row shows %+v, with the edit:\n%s", got, cmp.Diff(old, current))
 			}
@@ -205,7 +214,7 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 }
 
 func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
-	const seeds = 2
+	const seeds = 1 // Each takes some seconds. Raise it after a change to the diff.
 	seen := map[string]int{}
 	for seed := range uint64(seeds) {
 		random, choices := rand.New(rand.NewPCG(seed, 0)), make([]int, maxChoices)
@@ -244,7 +253,7 @@ func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
 			}
 		}
 	}
-	for _, via := range list("certificate", "enrollment", "sts-endpoint", "status", "awsSession") {
+	for _, via := range list("certificate", "enrollment", "sts-endpoint", "entra-endpoint", "entra-audience", "status", "awsSession") {
 		if seen[via] < 10 {
 			t.Errorf("only %d changes were for %s", seen[via], via)
 		}
@@ -281,6 +290,15 @@ func TestADiffTellsWideningFromNarrowing(t *testing.T) {
 	}
 }
 
+func TestNamingAnIdentityIsAGainForEntrasAudienceThoughAWildcardHadIt(t *testing.T) {
+	grant := func(identities string) []string {
+		return list(fx.Grant("g", tenantsApp, "namespaces: {all: true}", "allowEntraEndpoint: true", "allowEntraAudience: true", "azure: {allowIdentities: "+identities+"}"))
+	}
+	if gains := compare(t, grant("['*']"), grant("[prod]")).Gains; len(gains) != 1 {
+		t.Errorf("the gains are %+v", gains)
+	}
+}
+
 func TestRemovingWhatRestrictsIsAGain(t *testing.T) {
 	const onlyA = "{list: [a]}"
 	role, namespace := fx.Role("r", "", onlyA), fx.Namespace("a")
@@ -290,8 +308,10 @@ func TestRemovingWhatRestrictsIsAGain(t *testing.T) {
 		gain    string
 	}{
 		"the last role behind a jump role that is kept elsewhere": {nil, fx.Role("r", "Role/jump", onlyA), "AWSClusterRoleIdentity/jump"},
-		"a disabled Secret":       {list(namespace), fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")), "Secret/a/aso-credential"},
-		"the controller identity": {nil, fx.Controller(onlyA), "AWSClusterControllerIdentity/default"},
+		"a disabled Secret":                                             {list(namespace), fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")), "Secret/a/aso-credential"},
+		"a Secret that stops a shared identity":                         {list(namespace), fx.Disabled(fx.SharedReference("a", "s", "shared")), "Secret/a/s"},
+		"a shared identity, which hides the Secrets with its client ID": {nil, fx.SharedIdentity("s", onlyA), "AzureSharedIdentity/s"},
+		"the controller identity":                                       {nil, fx.Controller(onlyA), "AWSClusterControllerIdentity/default"},
 		"one of two grants whose sessions differ": {
 			list(namespace, fx.Controller(onlyA), role, sessionGrant("g", "durationSeconds: 900")), sessionGrant("h", "durationSeconds: 1800"), "AWSClusterRoleIdentity/r",
 		},

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/object"
 )
@@ -53,6 +54,8 @@ func (rp *Report) factsOf(key object.Key) facts {
 	switch {
 	case o.Key.Kind == object.KindNamespace && o.Manifest != nil:
 		f.add(FactDeclared, present)
+	case o.Grant != nil && resolver.EntraAudience.Accepts(o.Grant):
+		f.add(FactNamedForAudience, notIn(o.Grant.AllowIdentities, []string{"*"})...)
 	case o.Secret != nil:
 		f.addSecret(o)
 		f.add(FactUsableAs, rp.usesOf(o)...)
@@ -71,12 +74,23 @@ func (rp *Report) addRestrictions(f facts, o *object.Object) {
 		f.add(FactJumpRole, "not lifted")
 	case o.Key == object.ControllerIdentityKey:
 		f.add(FactControllerIdentity, present)
-	case o.AzureIdentity != nil && sharesIdentity:
+	case o.AzureIdentity != nil:
 		f.add(FactReservesClientID, o.AzureIdentity.ClientID)
 	case o.Key == rp.input.globalSecret && sharesIdentity:
 		f.add(FactReservesClientID, present)
 	case o.Secret != nil && o.Key.Name == object.NamespaceSecretName:
 		f.add(FactHidesGlobal, present)
+	}
+	if o.Secret == nil || !o.Disabled {
+		return
+	}
+	for _, q := range o.PossibleQueries() {
+		if q.Value != "" { // It is a client ID, or an identity's name.
+			f.add(FactStopsIdentity, q.Value)
+		}
+	}
+	if o.Unreadable != nil && o.Unreadable.MayHoldCredential {
+		f.add(FactStopsIdentity, "unknown")
 	}
 }
 

@@ -39,8 +39,13 @@ const (
 	FactHidesGlobal = "(hides the global credential)"
 	// FactJumpRole is that only allowSources hands out a role, or that a broker may remember it as such.
 	FactJumpRole = "(jump role)"
-	// FactReservesClientID has the client ID that tenants may not use with the broker's own identity.
+	// FactReservesClientID has a client ID that a tenant's Secret may not use with the broker's own
+	// identity, or on the Entra endpoint.
 	FactReservesClientID = "(reserves its client ID)"
+	// FactStopsIdentity has the shared identities that a disabled Secret stops on the Entra endpoint.
+	FactStopsIdentity = "(stops a shared identity)"
+	// FactNamedForAudience has the identities that a token with Entra's own audience opens. * opens none.
+	FactNamedForAudience = "(named for Entra's audience)"
 	// FactControllerIdentity is that the broker cannot create a controller identity for all namespaces.
 	FactControllerIdentity = "(controller identity)"
 )
@@ -64,6 +69,8 @@ var classes = map[string]class{
 	FactHidesGlobal:        narrows,
 	FactJumpRole:           narrows,
 	FactReservesClientID:   narrows,
+	FactStopsIdentity:      narrows,
+	FactNamedForAudience:   widens,
 	FactControllerIdentity: narrows,
 
 	// A selector that is kept elsewhere can ask for any label of a Namespace, or for its absence.

@@ -89,8 +89,9 @@ func New(ctx context.Context, r *resolver.Resolver) (*Report, error) {
 		}
 		callers := rp.inventory.Callers(t)
 		rp.addNamespace(t, callers)
+		first := len(rp.Access)
 		rp.addAccess(t, callers)
-		rp.checkForEntra(ctx, t)
+		rp.checkForEntra(ctx, t, rp.Access[first:])
 	}
 	rp.checkWhole()
 	return rp, ctx.Err()

@@ -87,6 +87,9 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 	entra := func(ownAudience string) string {
 		return fx.Grant("g", "spiffe://cluster.local/ns/a/sa/app", "namespaces: "+onlyA, "azure: {}", "allowEntraEndpoint: true", "allowEntraAudience: "+ownAudience)
 	}
+	federated := func(name string) string {
+		return fx.AzureIDs("a", name, "a", "AZURE_WORKLOAD_IDENTITY_SERVICE_ACCOUNT: app")
+	}
 	jump := func(spec ...string) string {
 		return annotated(fx.Role("jump", "", onlyA, spec...), "credbroker.dev/jump-role: 'true'")
 	}
@@ -119,6 +122,11 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 		{want: "warning wrong-partition", documents: with(fx.Role("r", "", onlyA, `inlinePolicy: '{"Resource": "arn:aws-cn:s3:::b"}'`))},
 		{want: "", documents: with(password, entra("false"))},
 		{want: "warning not-ready-for-entra", documents: with(password, entra("true"))},
+		{want: "", documents: with(federated(fx.NamespaceSecret), serviceAccount("app"), entra("true")), flag: "--federation-service-accounts=app"},
+		{want: "warning not-ready-for-entra, warning not-ready-for-entra", documents: with(federated("one"), federated("two"), serviceAccount("app"), entra("true")), flag: "--federation-service-accounts=app"},
+		{want: "warning not-ready-for-entra", documents: with(credential, entra("true")), flag: "--azure-shared-federation=a"},
+		{want: "warning no-effect", documents: with(fx.Disabled(keyVault("")))},
+		{want: "warning unmarked-jump-role", documents: with(fx.Role("jump", "", onlyA) + "\nstatus: {conditions: [{type: JumpRole}]}")},
 		{want: "warning listeners-differ", documents: with(password, fx.SharedIdentity("a", onlyA), entra("false"))},
 		{want: "warning near-name", documents: with(fx.AzureSecret("a", "aso-credentials", "a"))},
 		{want: "warning suspect-value", documents: with(strings.Replace(password, fx.Password("a"), "${PASSWORD}", 1))},

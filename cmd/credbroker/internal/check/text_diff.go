@@ -15,7 +15,8 @@ import (
 var factPhrases = map[string]string{
 	report.FactHidesGlobal:        "without it, the namespace falls to the global credential wherever a grant allows that",
 	report.FactJumpRole:           "is no longer a jump role, so a grant needs no allowSources for it",
-	report.FactReservesClientID:   "frees its client ID for tenants that use the broker's own identity",
+	report.FactReservesClientID:   "frees its client ID for tenants' own Secrets",
+	report.FactStopsIdentity:      "no longer stops the shared identity that it stands for on the Entra endpoint",
 	report.FactControllerIdentity: "without it, --aws-create-controller-identity creates one for all namespaces",
 	report.FactUnreadable:         "has new content that cannot be read, and could be any identity",
 }
