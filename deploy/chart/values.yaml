@@ -13,7 +13,7 @@ watchNamespaces: []
 
 clusterDomain: cluster.local
 
-# An upgrade that would return one of these to its default is refused, unless this names it: watchNamespaces,
+# An upgrade that would return one of these to its default is refused, unless this names it: watchNamespaces, broker.secretNames,
 # broker.federationServiceAccounts, keyvault.grant.namespaceSelector, networkPolicy.callers, networkPolicy.egress.
 unrestricted: []
 
@@ -88,6 +88,8 @@ broker:
   # The only ServiceAccounts whose tokens the broker may request. Empty: none.
   # "*" means any, which gives the broker every right that those ServiceAccounts have.
   federationServiceAccounts: [aso-workload, aws-workload]
+  # Outside its own namespace, the broker may read only aso-credential and these Secrets. Empty: every Secret.
+  secretNames: []
   otlpEndpoint: ""
 
   azure:

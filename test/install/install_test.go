@@ -98,6 +98,7 @@ func TestTheChartsRightsAreEnoughForTheWholeCluster(t *testing.T) {
 enrollment: {enabled: true}
 sts: {enabled: true}
 broker:
+  secretNames: [aso-credential]
   aws: {createControllerIdentity: true}
   identity: {azureWorkloadIdentity: true, awsRoleARN: "arn:aws:iam::100000000000:role/broker"}`)
 	r := e.startRelease("wide")

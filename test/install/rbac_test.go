@@ -186,6 +186,16 @@ func TestAnOptionAddsOnlyTheRightThatItNeeds(t *testing.T) {
 	}
 }
 
+func TestWithSecretNamesOnlyTheBrokersOwnNamespaceIsReadWhole(t *testing.T) {
+	const named, own = " secrets[aso-credential settings] read", "credbroker-system secrets read"
+	for namespaces, want := range map[string][]string{"[]": {"cluster" + named, own}, "[a]": {"a" + named, "aso" + named, own}} {
+		held := rights(t, render(t, "{watchNamespaces: "+namespaces+", broker: {secretNames: [settings], azure: {globalSecret: aso/settings}}}"))[broker]
+		if got := slices.DeleteFunc(held, func(right string) bool { return !strings.Contains(right, " secrets") }); !slices.Equal(got, want) {
+			t.Errorf("in %s, the broker holds %q, want %q", namespaces, got, want)
+		}
+	}
+}
+
 func TestWithAFewNamespacesEventsGoOnlyWhereACredentialCanBe(t *testing.T) {
 	held := rights(t, render(t, "{watchNamespaces: [a], broker: {writeEvents: true}}"))[broker]
 	got := slices.DeleteFunc(held, func(right string) bool { return !strings.Contains(right, " events ") })

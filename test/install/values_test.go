@@ -99,18 +99,18 @@ func TestAnUpgradeLiftsARestrictionOnlyIfItIsNamed(t *testing.T) {
 	e.createRestricted("forgetful")
 	e.install("forgetful", "forgetful", `
 watchNamespaces: [forgetful]
-broker: {federationServiceAccounts: [aws-workload]}
+broker: {federationServiceAccounts: [aws-workload], secretNames: [aso-credential]}
 keyvault: {grant: {namespaceSelector: {matchLabels: {vaults: "true"}}}}
 networkPolicy: {callers: [], egress: [{ports: [{port: 443}]}]}`)
 	upgrade := func(flags ...string) string {
 		return tryHelm(t, e.kubeconfig, append([]string{"upgrade", "forgetful", chart, "--namespace=forgetful"}, flags...)...)
 	}
-	all := []string{"broker.federationServiceAccounts", "keyvault.grant.namespaceSelector", "networkPolicy.callers", "networkPolicy.egress", "watchNamespaces"}
+	all := []string{"broker.federationServiceAccounts", "broker.secretNames", "keyvault.grant.namespaceSelector", "networkPolicy.callers", "networkPolicy.egress", "watchNamespaces"}
 	lift := func(names []string) string { return "--set=unrestricted={" + strings.Join(names, ",") + "}" }
 
 	testenv.WantMentions(t, upgrade("--set=broker.replicas=3"), all...)
-	testenv.WantMentions(t, upgrade(lift(all[:4])), "watchNamespaces")
-	testenv.WantMentions(t, upgrade(lift(all[4:]), "--reset-then-reuse-values"), "remove watchNamespaces from unrestricted")
+	testenv.WantMentions(t, upgrade(lift(all[:5])), "watchNamespaces")
+	testenv.WantMentions(t, upgrade(lift(all[5:]), "--reset-then-reuse-values"), "remove watchNamespaces from unrestricted")
 	for _, flags := range [][]string{{"--reset-then-reuse-values", "--set=broker.replicas=3"}, {lift(all)}, {"--set=broker.replicas=4"}} {
 		if message := upgrade(flags...); message != "" {
 			t.Errorf("%q: %s", flags, message)

@@ -25,8 +25,14 @@
 {{- end }}
 {{- end }}
 
+{{- /* From a list of names. An empty one means every Secret. */}}
 {{- define "credbroker.broker.secretRules" }}
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+- apiGroups: [""]
+  resources: [secrets]
+  {{- with . }}
+  resourceNames: {{ prepend . "aso-credential" | uniq | toJson }}
+  {{- end }}
+  verbs: [get, list, watch]
 {{- end }}
 
 {{- define "credbroker.broker.eventRules" }}
@@ -35,7 +41,7 @@
 
 {{- define "credbroker.broker.tenantRules" }}
 {{- $broker := .Values.broker }}
-{{- include "credbroker.broker.secretRules" . }}
+{{- include "credbroker.broker.secretRules" $broker.secretNames }}
 {{- include "credbroker.resourceGroupRules" . }}
 {{- range $broker.azure.extraOwnerKinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
@@ -67,14 +73,21 @@
 {{- include "credbroker.role" (merge (dict "suffix" "-lease" "namespace" .Release.Namespace "rules" (include "credbroker.leaseRules" "credbroker-status")) $role) }}
 {{- end }}
 
-{{- /* The operator's own Secrets may be in namespaces that are not served. */}}
+{{- /* The broker reads every Secret of its own namespace. The operator's other Secrets may be in namespaces that are not served. */}}
+{{- $secrets := dict }}
 {{- if .Values.watchNamespaces }}
 {{- $capa := eq $broker.aws.identities "capa" | ternary $broker.aws.secretNamespace "" }}
-{{- range list .Release.Namespace (splitList "/" $broker.azure.globalSecret | first) $capa | compact | uniq }}
+{{- range list .Release.Namespace (splitList "/" $broker.azure.globalSecret | first) $capa | compact }}
 {{- if not (has . $.Values.watchNamespaces) }}
-{{- include "credbroker.role" (merge (dict "suffix" "-secrets" "namespace" . "rules" (include "credbroker.broker.secretRules" $)) $role) }}
+{{- $_ := set $secrets . $broker.secretNames }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- if $broker.secretNames }}
+{{- $_ := set $secrets .Release.Namespace list }}
+{{- end }}
+{{- range $namespace, $names := $secrets }}
+{{- include "credbroker.role" (merge (dict "suffix" "-secrets" "namespace" $namespace "rules" (include "credbroker.broker.secretRules" $names)) $role) }}
 {{- end }}
 
 {{- /* The Events of the global Secret, and in default those of cluster-scoped identities. */}}

@@ -60,6 +60,9 @@ spec:
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}
+        {{- with $broker.secretNames }}
+        - --secret-names={{ join "," . }}
+        {{- end }}
         {{- if $broker.writeStatus }}
         - --write-status
         {{- end }}

@@ -1,5 +1,5 @@
 {{- /*
-Five values allow the most at their defaults, and Helm returns to a default whenever a value is left out. So an upgrade
+These values allow the most at their defaults, and Helm returns to a default whenever a value is left out. So an upgrade
 compares them with the installed objects, and lifts a restriction only if `unrestricted` names it.
 */}}
 {{- $name := include "credbroker.name" . }}
@@ -10,6 +10,7 @@ compares them with the installed objects, and lifts a restriction only if `unres
 {{- /* To turn a part off, or to write "*", is no omission. */}}
 {{- $atDefault := dict
   "watchNamespaces" (empty .Values.watchNamespaces)
+  "broker.secretNames" (empty .Values.broker.secretNames)
   "broker.federationServiceAccounts" (eq (join "," .Values.broker.federationServiceAccounts) "aso-workload,aws-workload")
   "keyvault.grant.namespaceSelector" (and .Values.keyvault.enabled $grant.create (empty $grant.namespaceSelector))
   "networkPolicy.callers" (and $policy.enabled (has $everyPod $policy.callers))
@@ -28,6 +29,7 @@ compares them with the installed objects, and lifts a restriction only if `unres
 {{- $installedPolicy := lookup "networking.k8s.io/v1" "NetworkPolicy" .Release.Namespace $name | dig "spec" dict }}
 {{- $wasRestricted := dict
   "watchNamespaces" (get $flags "--watch-namespaces")
+  "broker.secretNames" (get $flags "--secret-names")
   "broker.federationServiceAccounts" (not (or (has "*" $accounts) (and (has "aso-workload" $accounts) (has "aws-workload" $accounts))))
   "keyvault.grant.namespaceSelector" (lookup "credbroker.dev/v1alpha1" "CallerGrant" "" (print $name "-keyvault") | dig "spec" "namespaces" "selector" dict)
   "networkPolicy.callers" (and $installedPolicy.ingress (not (has $everyPod (first $installedPolicy.ingress).from)))
