@@ -51,7 +51,7 @@ func (e *environment) testLabel(n tenant) {
 	e.await(func() error {
 		told, err := e.tryShell(`kubectl --namespace team-a get events --field-selector reason=FailedCreate
 kubectl --namespace team-a logs job/wrong-identity --container workload`)
-		return errors.Join(err, testenv.Mentions(told, "azure, aws or both", "credbroker: IDENTITY_NOT_FOUND", "aws-worklod"))
+		return errors.Join(err, testenv.Mentions(told, "azure, aws or both", "credbroker: CREDENTIAL_NOT_FOUND", "aws-worklod"))
 	})
 	e.shell("kubectl --namespace team-a delete jobs --all")
 }
