@@ -55,7 +55,7 @@ func (e *environment) replaceNamespace(objects ...string) {
 }
 
 func TestADeletedTenantsPodGetsNothingOfTheNextTenant(t *testing.T) {
-	simulate(t, func(t *testing.T, e *environment) {
+	simulate(t, func(_ *testing.T, e *environment) {
 		objects := append(e.tenants(), enrollmentGrant(), stsGrant("r"))
 		e.start(objects...)
 		e.broker = e.enrolledApp("a")
@@ -132,7 +132,7 @@ func TestAStreamKeepsItsSubscriptionOrAccountAndNeverMovesToTheGlobalCredential(
 			"sourceIdentityRef: {kind: AWSClusterRoleIdentity, name: jump}")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T, e *environment) {
+			simulate(t, func(_ *testing.T, e *environment) {
 				objects := e.tenants()
 				e.app("global")
 				e.STS.SetRole(cloudsim.Role{ARN: otherRole, Trusts: list("*")})

@@ -190,7 +190,8 @@ func TestSTSsFieldsMayBeInTheURL(t *testing.T) {
 	simulate(t, func(t *testing.T, e *environment) {
 		e.start(append(e.tenants(), stsGrant("r"))...)
 		token := e.podToken("a", "app", stsAudience, time.Hour)
-		response := testenv.Must(e.stsClient.Post("https://broker/?"+assumeRoleForm(token, fx.RoleARN("r")).Encode(), "", nil))
+		response, err := e.stsClient.Post("https://broker/?"+assumeRoleForm(token, fx.RoleARN("r")).Encode(), "", nil)
+		testenv.NoError(t, err)
 		defer response.Body.Close()
 		testenv.WantMentions(t, string(testenv.Must(io.ReadAll(response.Body))), e.token(fx.AWS("a", "Role/r")).GetAws().GetAccessKeyId())
 		if output := e.log.String() + e.audit.String(); strings.Contains(output, token) {

@@ -78,7 +78,7 @@ func TestAnEmptyValueThatGivesNothingMoreIsAccepted(t *testing.T) {
 
 func TestAMisspeltVariableIsRefused(t *testing.T) {
 	for misspelt, command := range map[string]string{
-		"CREDBROKER_WATCH_NAMESPACE": "serve", "CREDBROKER_SUBSCRIPTON_ID": "token", "CREDBROKER_ACCOUNTID": "proxy", "CREDBROKER_CREDENTIALS_FROM": "config",
+		"CREDBROKER_WATCH_NAMESPACE": "serve", "CREDBROKER_SUBSCRIPTION_IT": "token", "CREDBROKER_ACCOUNTID": "proxy", "CREDBROKER_CREDENTIALS_FROM": "config",
 	} {
 		t.Run(misspelt, func(t *testing.T) {
 			t.Setenv(misspelt, "a")

@@ -1,9 +1,10 @@
 package keyvault
 
 import (
-	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 	"testing"
 	"time"
+
+	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
 func TestAnErrorThatNeedsAPersonWaitsForTheSyncPeriod(t *testing.T) {
