@@ -88,7 +88,7 @@ $(TOOLS_DIR)/.complete:
 	@if command -v micromamba >/dev/null; then \
 		echo 'Installing test programs into $(TOOLS_DIR)' && rm -rf '$(TOOLS_DIR)' && \
 		micromamba create -y -q -p '$(TOOLS_DIR)' --override-channels -c conda-forge -f tools/conda-packages.txt && \
-		{ ! command -v apt-get >/dev/null || deploy/monitoring/get-promtool.sh '$(TOOLS_DIR)/bin'; } && touch '$@'; \
+		{ ! command -v apt-get >/dev/null || tools/get-debian-programs.sh '$(TOOLS_DIR)/bin'; } && touch '$@'; \
 	else echo 'No micromamba: using the programs on PATH. tools/conda-packages.txt lists them.'; fi
 
 # The oldest Kubernetes that is supported is the chart's kubeVersion.

@@ -87,7 +87,7 @@ func (c *Client) tokenOrFallback(ctx context.Context, target *brokerv1.Target, o
 		if err != nil {
 			return nil, err
 		}
-		token, err := newToken(target, reply.GetToken())
+		token, err := newToken(target, options, reply.GetToken())
 		if err == nil {
 			c.cache.store(entry, token)
 		}

@@ -184,3 +184,11 @@ func TestATokenShowsItsSecretOnlyThroughReveal(t *testing.T) {
 		t.Errorf("revealed %q, and printed:\n%s", secret, &out)
 	}
 }
+
+func TestAClientThatAskedForALoginTakesNothingElse(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		_, c := scripted.Start(t, first)
+		wantToken(t, c, "first") // This is no fallback either.
+		testenv.WantMentions(t, wantError(t, c, teamA, client.RegistryLogin("r.azurecr.io")).Message, "no login")
+	})
+}

@@ -29,13 +29,23 @@ type Token struct {
 	reveal func() *brokerv1.Token // a function, because no printer looks inside one
 }
 
-func newToken(target *brokerv1.Target, sent *brokerv1.Token) (*Token, error) {
-	complete := sent.GetAzure().GetAccessToken() != ""
-	if target.GetAws() != nil {
+// checkKind fails unless the broker sent what was asked for.
+func checkKind(target *brokerv1.Target, options *brokerv1.TokenOptions, sent *brokerv1.Token) error {
+	complete, missing := sent.GetAzure().GetAccessToken() != "", "token for the target's cloud"
+	if options.GetLogin() != nil {
+		complete, missing = sent.GetLogin().GetPassword() != "", "login: upgrade the broker"
+	} else if target.GetAws() != nil {
 		complete = sent.GetAws().GetAccessKeyId() != "" && sent.GetAws().GetSecretAccessKey() != ""
 	}
 	if !complete {
-		return nil, &Error{Code: codes.Internal, Reason: brokerv1.ReasonInternal, Message: "the reply holds no token for the target's cloud"}
+		return &Error{Code: codes.Internal, Reason: brokerv1.ReasonInternal, Message: "the reply holds no " + missing}
+	}
+	return nil
+}
+
+func newToken(target *brokerv1.Target, options *brokerv1.TokenOptions, sent *brokerv1.Token) (*Token, error) {
+	if err := checkKind(target, options, sent); err != nil {
+		return nil, err
 	}
 	token := &Token{
 		RefreshAt:   earlier(sent.GetRefreshAt().AsTime(), time.Now().Add(maxRefresh)),

@@ -75,7 +75,7 @@ func readStream(ctx context.Context, broker brokerv1.BrokerServiceClient, reques
 		if err != nil {
 			return err
 		}
-		token, err := newToken(request.GetTarget(), reply.GetToken())
+		token, err := newToken(request.GetTarget(), request.GetOptions(), reply.GetToken())
 		if err != nil {
 			return err
 		}

@@ -15,20 +15,22 @@ import (
 type AzureCloud struct {
 	name, authorityHost, armEndpoint, armAudience string
 	federationAudience                            string
+	// registryDomain is empty for a cloud whose registries are not known.
+	registryDomain string
 }
 
 var azureClouds = []AzureCloud{
 	{
 		"public", "https://login.microsoftonline.com/", "https://management.azure.com",
-		"https://management.core.windows.net/", "api://AzureADTokenExchange",
+		"https://management.core.windows.net/", "api://AzureADTokenExchange", "azurecr.io",
 	},
 	{
 		"usgov", "https://login.microsoftonline.us/", "https://management.usgovcloudapi.net",
-		"https://management.core.usgovcloudapi.net/", "api://AzureADTokenExchangeUSGov",
+		"https://management.core.usgovcloudapi.net/", "api://AzureADTokenExchangeUSGov", "azurecr.us",
 	},
 	{
 		"china", "https://login.chinacloudapi.cn/", "https://management.chinacloudapi.cn",
-		"https://management.core.chinacloudapi.cn/", "api://AzureADTokenExchangeChina",
+		"https://management.core.chinacloudapi.cn/", "api://AzureADTokenExchangeChina", "azurecr.cn",
 	},
 }
 
@@ -57,8 +59,10 @@ func CustomAzureCloud(authorityHost, armEndpoint, armAudience string) (AzureClou
 	if _, ok := object.ParseScope(cloud.armScope()); !ok {
 		return AzureCloud{}, fmt.Errorf("--azure-arm-audience: %q is not a resource's URI", armAudience)
 	}
-	known, _ := cloud.namedEquivalent()
-	cloud.federationAudience = known.federationAudience
+	known, isKnown := cloud.namedEquivalent()
+	if cloud.federationAudience = known.federationAudience; isKnown {
+		cloud.registryDomain = known.registryDomain
+	}
 	return cloud, nil
 }
 

@@ -69,7 +69,9 @@ func (r *Resolver) CheckCaller(ctx context.Context, caller, namespace string) er
 	}
 	rs := resolution{Resolver: r, ctx: ctx, view: view, req: &Request{namespace: namespace}}
 	// An endpoint gives tokens and nothing else.
-	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool { return r.accepts(g) && (rule.endpoint == "" || !g.ExplainOnly) })
+	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
+		return r.accepts(g) && (rule.endpoint == "" || !g.ExplainOnly && !g.LoginsOnly)
+	})
 	if err != nil || len(grants) > 0 {
 		return err
 	}

@@ -32,7 +32,7 @@ func (rs *resolution) authorize(caller string, acceptExplainOnly bool) (err erro
 // covers reports whether g covers all that req says, apart from its caller and its namespace.
 func (r *Resolver) covers(g *object.Grant, req *Request) bool {
 	switch {
-	case !r.accepts(g) || !r.access.gives(req.cloud):
+	case !r.accepts(g) || !r.access.gives(req.cloud) || !r.coversLogin(g, req):
 		return false
 	case req.cloud == plan.CloudAzure:
 		return g.Azure && (req.azure.resource == "" || slices.Contains(g.Resources, req.azure.resource))

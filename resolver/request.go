@@ -30,6 +30,7 @@ type Request struct {
 	cloud      plan.Cloud
 	azure      azureRequest
 	aws        awsRequest
+	login      *plan.LoginTarget // nil for the cloud's own token
 }
 
 type azureRequest struct {
@@ -61,8 +62,15 @@ func (r Request) FromCopy() Request {
 	return r
 }
 
+// Login returns what the request asks to log in to, or nil.
+func (r Request) Login() *plan.LoginTarget { return r.login }
+
 func (r Request) describe() string {
 	switch {
+	case r.login != nil:
+		login := r.login.String()
+		r.login = nil
+		return "the login to " + login + " from " + r.describe()
 	case r.cloud == plan.CloudAzure && r.azure.resource == "":
 		return "Azure tokens"
 	case r.cloud == plan.CloudAzure:
@@ -101,6 +109,9 @@ func (r *Resolver) Parse(target *brokerv1.Target, options *brokerv1.TokenOptions
 	default:
 		req.cloud = plan.CloudAWS
 		err = req.aws.parseTarget(target.GetAws(), req.namespace)
+	}
+	if err == nil && options.GetLogin() != nil {
+		err = r.parseLogin(&req, options)
 	}
 	if err != nil {
 		return Request{}, err

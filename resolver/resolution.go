@@ -56,6 +56,9 @@ func (rs *resolution) chooseCredential() (p *plan.Plan, err error) {
 	default:
 		err = fmt.Errorf("a request for the unknown cloud %q", rs.req.cloud)
 	}
+	if err == nil && rs.req.login != nil {
+		err = rs.addLogin(p)
+	}
 	if err != nil {
 		return nil, err
 	}

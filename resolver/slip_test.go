@@ -20,7 +20,7 @@ import (
 // slipExceptions are the slips that may give somebody more. Each pattern matches "HOW KIND PATH".
 var slipExceptions = []struct{ pattern, reason string }{
 	{
-		`^drop .* spec\.(inlinePolicy|policyARNs|tags.*|durationSeconds|sourceIdentityRef|secretRef\.namespace|explainOnly|awsSession.*|.*\.selector\..*)$`,
+		`^drop .* spec\.(inlinePolicy|policyARNs|tags.*|durationSeconds|sourceIdentityRef|secretRef\.namespace|explainOnly|loginsOnly|awsSession.*|.*\.selector\..*)$`,
 		"A folder has no earlier version to compare with, so deleting the line is how a person lifts a limit. An API server refuses that edit.",
 	},
 	{
@@ -91,6 +91,7 @@ func randomWorld(random *rand.Rand) []string {
 		fx.Grant("on-call", "on-call.example", everywhere, "aws: {}", "explainOnly: true"),
 		fx.Grant("narrow", "narrow.example", everywhere, "aws: {}", "awsSession: {durationSeconds: 900, "+
 			pick(`inlinePolicy: '{"Statement": []}'}`, "policyARNs: ['arn:aws:iam::aws:policy/ReadOnlyAccess']}")),
+		fx.Grant("logins", "logins.example", everywhere, "aws: {}", "logins: {clusters: [c]}", "loginsOnly: true"),
 		fx.Role("open", "Role/jump", "{all: true}"),
 		fx.Controller("{}"), fx.Keys("root", "of-the-broker"),
 		fx.Object("AWSClusterStaticIdentity", "name: root", "allowedNamespaces: {}", "secretRef: {name: root-keys, namespace: c}"),
@@ -113,7 +114,7 @@ func accessOf(t *testing.T, r *resolver.Resolver) map[string]bool {
 			targets = append(targets, fx.AWS(namespace, identity))
 		}
 		for _, target := range targets {
-			for _, caller := range list(fx.Caller, deployerOfA, "on-call.example", "narrow.example") {
+			for _, caller := range list(fx.Caller, deployerOfA, "on-call.example", "narrow.example", "logins.example") {
 				if got := describeToken(t, r, caller, target); got != "" {
 					access[fmt.Sprint(caller, " in ", namespace, ": ", got)] = true
 				}

@@ -1299,8 +1299,11 @@ type TokenOptions struct {
 	// The fingerprint of a token that the cloud refused. Fetch a new one if that
 	// is the one cached.
 	RejectedFingerprint string `protobuf:"bytes,3,opt,name=rejected_fingerprint,json=rejectedFingerprint,proto3" json:"rejected_fingerprint,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Ask for a login in place of the cloud's token. A broker that is too old
+	// ignores this, so check that the reply has Token.login.
+	Login         *LoginOptions `protobuf:"bytes,4,opt,name=login,proto3" json:"login,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TokenOptions) Reset() {
@@ -1354,6 +1357,115 @@ func (x *TokenOptions) GetRejectedFingerprint() string {
 	return ""
 }
 
+func (x *TokenOptions) GetLogin() *LoginOptions {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
+// LoginOptions name what to log in to, exactly as the caller's grant does.
+type LoginOptions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Service:
+	//
+	//	*LoginOptions_Registry
+	//	*LoginOptions_Cluster
+	//	*LoginOptions_Database
+	Service       isLoginOptions_Service `protobuf_oneof:"service"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoginOptions) Reset() {
+	*x = LoginOptions{}
+	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoginOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoginOptions) ProtoMessage() {}
+
+func (x *LoginOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoginOptions.ProtoReflect.Descriptor instead.
+func (*LoginOptions) Descriptor() ([]byte, []int) {
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *LoginOptions) GetService() isLoginOptions_Service {
+	if x != nil {
+		return x.Service
+	}
+	return nil
+}
+
+func (x *LoginOptions) GetRegistry() string {
+	if x != nil {
+		if x, ok := x.Service.(*LoginOptions_Registry); ok {
+			return x.Registry
+		}
+	}
+	return ""
+}
+
+func (x *LoginOptions) GetCluster() string {
+	if x != nil {
+		if x, ok := x.Service.(*LoginOptions_Cluster); ok {
+			return x.Cluster
+		}
+	}
+	return ""
+}
+
+func (x *LoginOptions) GetDatabase() string {
+	if x != nil {
+		if x, ok := x.Service.(*LoginOptions_Database); ok {
+			return x.Database
+		}
+	}
+	return ""
+}
+
+type isLoginOptions_Service interface {
+	isLoginOptions_Service()
+}
+
+type LoginOptions_Registry struct {
+	// The host of an ECR or ACR registry.
+	Registry string `protobuf:"bytes,1,opt,name=registry,proto3,oneof"`
+}
+
+type LoginOptions_Cluster struct {
+	// The name of an EKS or AKS cluster.
+	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3,oneof"`
+}
+
+type LoginOptions_Database struct {
+	// An RDS database, as USER@HOST:PORT.
+	Database string `protobuf:"bytes,3,opt,name=database,proto3,oneof"`
+}
+
+func (*LoginOptions_Registry) isLoginOptions_Service() {}
+
+func (*LoginOptions_Cluster) isLoginOptions_Service() {}
+
+func (*LoginOptions_Database) isLoginOptions_Service() {}
+
 // AzureTokenOptions are the parameters of an Entra token request.
 type AzureTokenOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1373,7 +1485,7 @@ type AzureTokenOptions struct {
 
 func (x *AzureTokenOptions) Reset() {
 	*x = AzureTokenOptions{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1497,7 @@ func (x *AzureTokenOptions) String() string {
 func (*AzureTokenOptions) ProtoMessage() {}
 
 func (x *AzureTokenOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1510,7 @@ func (x *AzureTokenOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureTokenOptions.ProtoReflect.Descriptor instead.
 func (*AzureTokenOptions) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AzureTokenOptions) GetScopes() []string {
@@ -1436,14 +1548,15 @@ type Token struct {
 	//
 	//	*Token_Azure
 	//	*Token_Aws
+	//	*Token_Login
 	Cloud isToken_Cloud `protobuf_oneof:"cloud"`
 	// Unset for static keys.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// When to ask again. At most 5 minutes away, so that a revocation reaches the
 	// caller soon.
 	RefreshAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=refresh_at,json=refreshAt,proto3" json:"refresh_at,omitempty"`
-	// The first 16 hex digits of the SHA-256 of the access token or access key ID.
-	// Safe to log, and the audit log has it too.
+	// The first 16 hex digits of the SHA-256 of the access token, access key ID
+	// or password. Safe to log, and the audit log has it too.
 	Fingerprint   string    `protobuf:"bytes,5,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	Identity      *Identity `protobuf:"bytes,6,opt,name=identity,proto3" json:"identity,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1452,7 +1565,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1577,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1590,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Token) GetCloud() isToken_Cloud {
@@ -1500,6 +1613,15 @@ func (x *Token) GetAws() *AWSToken {
 	if x != nil {
 		if x, ok := x.Cloud.(*Token_Aws); ok {
 			return x.Aws
+		}
+	}
+	return nil
+}
+
+func (x *Token) GetLogin() *LoginToken {
+	if x != nil {
+		if x, ok := x.Cloud.(*Token_Login); ok {
+			return x.Login
 		}
 	}
 	return nil
@@ -1545,9 +1667,15 @@ type Token_Aws struct {
 	Aws *AWSToken `protobuf:"bytes,2,opt,name=aws,proto3,oneof"`
 }
 
+type Token_Login struct {
+	Login *LoginToken `protobuf:"bytes,7,opt,name=login,proto3,oneof"`
+}
+
 func (*Token_Azure) isToken_Cloud() {}
 
 func (*Token_Aws) isToken_Cloud() {}
+
+func (*Token_Login) isToken_Cloud() {}
 
 // AzureToken is an Entra bearer token.
 type AzureToken struct {
@@ -1559,7 +1687,7 @@ type AzureToken struct {
 
 func (x *AzureToken) Reset() {
 	*x = AzureToken{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1699,7 @@ func (x *AzureToken) String() string {
 func (*AzureToken) ProtoMessage() {}
 
 func (x *AzureToken) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1712,7 @@ func (x *AzureToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureToken.ProtoReflect.Descriptor instead.
 func (*AzureToken) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AzureToken) GetAccessToken() string {
@@ -1607,7 +1735,7 @@ type AWSToken struct {
 
 func (x *AWSToken) Reset() {
 	*x = AWSToken{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1747,7 @@ func (x *AWSToken) String() string {
 func (*AWSToken) ProtoMessage() {}
 
 func (x *AWSToken) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1760,7 @@ func (x *AWSToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AWSToken.ProtoReflect.Descriptor instead.
 func (*AWSToken) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AWSToken) GetAccessKeyId() string {
@@ -1652,6 +1780,61 @@ func (x *AWSToken) GetSecretAccessKey() string {
 func (x *AWSToken) GetSessionToken() string {
 	if x != nil {
 		return x.SessionToken
+	}
+	return ""
+}
+
+// LoginToken logs in to a registry, a cluster or a database.
+type LoginToken struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a cluster.
+	Username string `protobuf:"bytes,1,opt,name=username,proto3" json:"username,omitempty"`
+	// For a cluster, the bearer token.
+	Password      string `protobuf:"bytes,2,opt,name=password,proto3" json:"password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoginToken) Reset() {
+	*x = LoginToken{}
+	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoginToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoginToken) ProtoMessage() {}
+
+func (x *LoginToken) ProtoReflect() protoreflect.Message {
+	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoginToken.ProtoReflect.Descriptor instead.
+func (*LoginToken) Descriptor() ([]byte, []int) {
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *LoginToken) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *LoginToken) GetPassword() string {
+	if x != nil {
+		return x.Password
 	}
 	return ""
 }
@@ -1686,7 +1869,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1881,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1894,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Identity) GetSource() string {
@@ -1800,7 +1983,7 @@ type AzureConfig struct {
 
 func (x *AzureConfig) Reset() {
 	*x = AzureConfig{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1995,7 @@ func (x *AzureConfig) String() string {
 func (*AzureConfig) ProtoMessage() {}
 
 func (x *AzureConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +2008,7 @@ func (x *AzureConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AzureConfig.ProtoReflect.Descriptor instead.
 func (*AzureConfig) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AzureConfig) GetCloud() string {
@@ -1875,7 +2058,7 @@ type AWSConfig struct {
 
 func (x *AWSConfig) Reset() {
 	*x = AWSConfig{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +2070,7 @@ func (x *AWSConfig) String() string {
 func (*AWSConfig) ProtoMessage() {}
 
 func (x *AWSConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2083,7 @@ func (x *AWSConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AWSConfig.ProtoReflect.Descriptor instead.
 func (*AWSConfig) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AWSConfig) GetRegion() string {
@@ -1933,7 +2116,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2128,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2141,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{24}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Step) GetCheck() string {
@@ -2001,7 +2184,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2196,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2209,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{25}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Refusal) GetReason() string {
@@ -2056,7 +2239,7 @@ type Federation struct {
 
 func (x *Federation) Reset() {
 	*x = Federation{}
-	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2251,7 @@ func (x *Federation) String() string {
 func (*Federation) ProtoMessage() {}
 
 func (x *Federation) ProtoReflect() protoreflect.Message {
-	mi := &file_credbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_credbroker_v1_broker_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2264,7 @@ func (x *Federation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Federation.ProtoReflect.Descriptor instead.
 func (*Federation) Descriptor() ([]byte, []int) {
-	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{26}
+	return file_credbroker_v1_broker_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Federation) GetIssuer() string {
@@ -2177,20 +2360,27 @@ const file_credbroker_v1_broker_proto_rawDesc = "" +
 	"\x06region\x18\x03 \x01(\tR\x06region\"5\n" +
 	"\vIdentityRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xb7\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xea\x01\n" +
 	"\fTokenOptions\x126\n" +
 	"\x05azure\x18\x01 \x01(\v2 .credbroker.v1.AzureTokenOptionsR\x05azure\x12<\n" +
 	"\fmin_validity\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vminValidity\x121\n" +
-	"\x14rejected_fingerprint\x18\x03 \x01(\tR\x13rejectedFingerprint\"\x7f\n" +
+	"\x14rejected_fingerprint\x18\x03 \x01(\tR\x13rejectedFingerprint\x121\n" +
+	"\x05login\x18\x04 \x01(\v2\x1b.credbroker.v1.LoginOptionsR\x05login\"q\n" +
+	"\fLoginOptions\x12\x1c\n" +
+	"\bregistry\x18\x01 \x01(\tH\x00R\bregistry\x12\x1a\n" +
+	"\acluster\x18\x02 \x01(\tH\x00R\acluster\x12\x1c\n" +
+	"\bdatabase\x18\x03 \x01(\tH\x00R\bdatabaseB\t\n" +
+	"\aservice\"\x7f\n" +
 	"\x11AzureTokenOptions\x12\x16\n" +
 	"\x06scopes\x18\x01 \x03(\tR\x06scopes\x12\x1b\n" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12\x1d\n" +
 	"\n" +
 	"enable_cae\x18\x03 \x01(\bR\tenableCae\x12\x16\n" +
-	"\x06claims\x18\x04 \x01(\tR\x06claims\"\xbd\x02\n" +
+	"\x06claims\x18\x04 \x01(\tR\x06claims\"\xf0\x02\n" +
 	"\x05Token\x121\n" +
 	"\x05azure\x18\x01 \x01(\v2\x19.credbroker.v1.AzureTokenH\x00R\x05azure\x12+\n" +
-	"\x03aws\x18\x02 \x01(\v2\x17.credbroker.v1.AWSTokenH\x00R\x03aws\x129\n" +
+	"\x03aws\x18\x02 \x01(\v2\x17.credbroker.v1.AWSTokenH\x00R\x03aws\x121\n" +
+	"\x05login\x18\a \x01(\v2\x19.credbroker.v1.LoginTokenH\x00R\x05login\x129\n" +
 	"\n" +
 	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
@@ -2204,7 +2394,11 @@ const file_credbroker_v1_broker_proto_rawDesc = "" +
 	"\bAWSToken\x12\"\n" +
 	"\raccess_key_id\x18\x01 \x01(\tR\vaccessKeyId\x12/\n" +
 	"\x11secret_access_key\x18\x02 \x01(\tB\x03\x80\x01\x01R\x0fsecretAccessKey\x12(\n" +
-	"\rsession_token\x18\x03 \x01(\tB\x03\x80\x01\x01R\fsessionToken\"\xd2\x02\n" +
+	"\rsession_token\x18\x03 \x01(\tB\x03\x80\x01\x01R\fsessionToken\"I\n" +
+	"\n" +
+	"LoginToken\x12\x1a\n" +
+	"\busername\x18\x01 \x01(\tR\busername\x12\x1f\n" +
+	"\bpassword\x18\x02 \x01(\tB\x03\x80\x01\x01R\bpassword\"\xd2\x02\n" +
 	"\bIdentity\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12*\n" +
 	"\x05level\x18\x02 \x01(\x0e2\x14.credbroker.v1.LevelR\x05level\x12-\n" +
@@ -2284,7 +2478,7 @@ func file_credbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_credbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_credbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_credbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_credbroker_v1_broker_proto_goTypes = []any{
 	(Level)(0),                      // 0: credbroker.v1.Level
 	(Method)(0),                     // 1: credbroker.v1.Method
@@ -2306,67 +2500,71 @@ var file_credbroker_v1_broker_proto_goTypes = []any{
 	(*AWSTarget)(nil),               // 17: credbroker.v1.AWSTarget
 	(*IdentityRef)(nil),             // 18: credbroker.v1.IdentityRef
 	(*TokenOptions)(nil),            // 19: credbroker.v1.TokenOptions
-	(*AzureTokenOptions)(nil),       // 20: credbroker.v1.AzureTokenOptions
-	(*Token)(nil),                   // 21: credbroker.v1.Token
-	(*AzureToken)(nil),              // 22: credbroker.v1.AzureToken
-	(*AWSToken)(nil),                // 23: credbroker.v1.AWSToken
-	(*Identity)(nil),                // 24: credbroker.v1.Identity
-	(*AzureConfig)(nil),             // 25: credbroker.v1.AzureConfig
-	(*AWSConfig)(nil),               // 26: credbroker.v1.AWSConfig
-	(*Step)(nil),                    // 27: credbroker.v1.Step
-	(*Refusal)(nil),                 // 28: credbroker.v1.Refusal
-	(*Federation)(nil),              // 29: credbroker.v1.Federation
-	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 31: google.protobuf.Duration
+	(*LoginOptions)(nil),            // 20: credbroker.v1.LoginOptions
+	(*AzureTokenOptions)(nil),       // 21: credbroker.v1.AzureTokenOptions
+	(*Token)(nil),                   // 22: credbroker.v1.Token
+	(*AzureToken)(nil),              // 23: credbroker.v1.AzureToken
+	(*AWSToken)(nil),                // 24: credbroker.v1.AWSToken
+	(*LoginToken)(nil),              // 25: credbroker.v1.LoginToken
+	(*Identity)(nil),                // 26: credbroker.v1.Identity
+	(*AzureConfig)(nil),             // 27: credbroker.v1.AzureConfig
+	(*AWSConfig)(nil),               // 28: credbroker.v1.AWSConfig
+	(*Step)(nil),                    // 29: credbroker.v1.Step
+	(*Refusal)(nil),                 // 30: credbroker.v1.Refusal
+	(*Federation)(nil),              // 31: credbroker.v1.Federation
+	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 33: google.protobuf.Duration
 }
 var file_credbroker_v1_broker_proto_depIdxs = []int32{
 	14, // 0: credbroker.v1.GetTokenRequest.target:type_name -> credbroker.v1.Target
 	19, // 1: credbroker.v1.GetTokenRequest.options:type_name -> credbroker.v1.TokenOptions
-	21, // 2: credbroker.v1.GetTokenResponse.token:type_name -> credbroker.v1.Token
+	22, // 2: credbroker.v1.GetTokenResponse.token:type_name -> credbroker.v1.Token
 	14, // 3: credbroker.v1.WatchTokenRequest.target:type_name -> credbroker.v1.Target
 	19, // 4: credbroker.v1.WatchTokenRequest.options:type_name -> credbroker.v1.TokenOptions
-	21, // 5: credbroker.v1.WatchTokenResponse.token:type_name -> credbroker.v1.Token
+	22, // 5: credbroker.v1.WatchTokenResponse.token:type_name -> credbroker.v1.Token
 	14, // 6: credbroker.v1.GetClientConfigRequest.target:type_name -> credbroker.v1.Target
-	24, // 7: credbroker.v1.GetClientConfigResponse.identity:type_name -> credbroker.v1.Identity
-	25, // 8: credbroker.v1.GetClientConfigResponse.azure:type_name -> credbroker.v1.AzureConfig
-	26, // 9: credbroker.v1.GetClientConfigResponse.aws:type_name -> credbroker.v1.AWSConfig
+	26, // 7: credbroker.v1.GetClientConfigResponse.identity:type_name -> credbroker.v1.Identity
+	27, // 8: credbroker.v1.GetClientConfigResponse.azure:type_name -> credbroker.v1.AzureConfig
+	28, // 9: credbroker.v1.GetClientConfigResponse.aws:type_name -> credbroker.v1.AWSConfig
 	14, // 10: credbroker.v1.ExplainRequest.target:type_name -> credbroker.v1.Target
 	19, // 11: credbroker.v1.ExplainRequest.options:type_name -> credbroker.v1.TokenOptions
-	27, // 12: credbroker.v1.ExplainResponse.steps:type_name -> credbroker.v1.Step
-	24, // 13: credbroker.v1.ExplainResponse.identity:type_name -> credbroker.v1.Identity
-	28, // 14: credbroker.v1.ExplainResponse.refusal:type_name -> credbroker.v1.Refusal
-	29, // 15: credbroker.v1.ExplainResponse.federation:type_name -> credbroker.v1.Federation
+	29, // 12: credbroker.v1.ExplainResponse.steps:type_name -> credbroker.v1.Step
+	26, // 13: credbroker.v1.ExplainResponse.identity:type_name -> credbroker.v1.Identity
+	30, // 14: credbroker.v1.ExplainResponse.refusal:type_name -> credbroker.v1.Refusal
+	31, // 15: credbroker.v1.ExplainResponse.federation:type_name -> credbroker.v1.Federation
 	11, // 16: credbroker.v1.ExplainResponse.trust:type_name -> credbroker.v1.Trust
-	30, // 17: credbroker.v1.WhoAmIResponse.certificate_expires_at:type_name -> google.protobuf.Timestamp
+	32, // 17: credbroker.v1.WhoAmIResponse.certificate_expires_at:type_name -> google.protobuf.Timestamp
 	15, // 18: credbroker.v1.Target.azure:type_name -> credbroker.v1.AzureTarget
 	17, // 19: credbroker.v1.Target.aws:type_name -> credbroker.v1.AWSTarget
 	16, // 20: credbroker.v1.AzureTarget.owner:type_name -> credbroker.v1.Owner
 	18, // 21: credbroker.v1.AWSTarget.identity_ref:type_name -> credbroker.v1.IdentityRef
-	20, // 22: credbroker.v1.TokenOptions.azure:type_name -> credbroker.v1.AzureTokenOptions
-	31, // 23: credbroker.v1.TokenOptions.min_validity:type_name -> google.protobuf.Duration
-	22, // 24: credbroker.v1.Token.azure:type_name -> credbroker.v1.AzureToken
-	23, // 25: credbroker.v1.Token.aws:type_name -> credbroker.v1.AWSToken
-	30, // 26: credbroker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 27: credbroker.v1.Token.refresh_at:type_name -> google.protobuf.Timestamp
-	24, // 28: credbroker.v1.Token.identity:type_name -> credbroker.v1.Identity
-	0,  // 29: credbroker.v1.Identity.level:type_name -> credbroker.v1.Level
-	1,  // 30: credbroker.v1.Identity.method:type_name -> credbroker.v1.Method
-	2,  // 31: credbroker.v1.Step.outcome:type_name -> credbroker.v1.Outcome
-	3,  // 32: credbroker.v1.BrokerService.GetToken:input_type -> credbroker.v1.GetTokenRequest
-	5,  // 33: credbroker.v1.BrokerService.WatchToken:input_type -> credbroker.v1.WatchTokenRequest
-	7,  // 34: credbroker.v1.BrokerService.GetClientConfig:input_type -> credbroker.v1.GetClientConfigRequest
-	9,  // 35: credbroker.v1.BrokerService.Explain:input_type -> credbroker.v1.ExplainRequest
-	12, // 36: credbroker.v1.BrokerService.WhoAmI:input_type -> credbroker.v1.WhoAmIRequest
-	4,  // 37: credbroker.v1.BrokerService.GetToken:output_type -> credbroker.v1.GetTokenResponse
-	6,  // 38: credbroker.v1.BrokerService.WatchToken:output_type -> credbroker.v1.WatchTokenResponse
-	8,  // 39: credbroker.v1.BrokerService.GetClientConfig:output_type -> credbroker.v1.GetClientConfigResponse
-	10, // 40: credbroker.v1.BrokerService.Explain:output_type -> credbroker.v1.ExplainResponse
-	13, // 41: credbroker.v1.BrokerService.WhoAmI:output_type -> credbroker.v1.WhoAmIResponse
-	37, // [37:42] is the sub-list for method output_type
-	32, // [32:37] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	21, // 22: credbroker.v1.TokenOptions.azure:type_name -> credbroker.v1.AzureTokenOptions
+	33, // 23: credbroker.v1.TokenOptions.min_validity:type_name -> google.protobuf.Duration
+	20, // 24: credbroker.v1.TokenOptions.login:type_name -> credbroker.v1.LoginOptions
+	23, // 25: credbroker.v1.Token.azure:type_name -> credbroker.v1.AzureToken
+	24, // 26: credbroker.v1.Token.aws:type_name -> credbroker.v1.AWSToken
+	25, // 27: credbroker.v1.Token.login:type_name -> credbroker.v1.LoginToken
+	32, // 28: credbroker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 29: credbroker.v1.Token.refresh_at:type_name -> google.protobuf.Timestamp
+	26, // 30: credbroker.v1.Token.identity:type_name -> credbroker.v1.Identity
+	0,  // 31: credbroker.v1.Identity.level:type_name -> credbroker.v1.Level
+	1,  // 32: credbroker.v1.Identity.method:type_name -> credbroker.v1.Method
+	2,  // 33: credbroker.v1.Step.outcome:type_name -> credbroker.v1.Outcome
+	3,  // 34: credbroker.v1.BrokerService.GetToken:input_type -> credbroker.v1.GetTokenRequest
+	5,  // 35: credbroker.v1.BrokerService.WatchToken:input_type -> credbroker.v1.WatchTokenRequest
+	7,  // 36: credbroker.v1.BrokerService.GetClientConfig:input_type -> credbroker.v1.GetClientConfigRequest
+	9,  // 37: credbroker.v1.BrokerService.Explain:input_type -> credbroker.v1.ExplainRequest
+	12, // 38: credbroker.v1.BrokerService.WhoAmI:input_type -> credbroker.v1.WhoAmIRequest
+	4,  // 39: credbroker.v1.BrokerService.GetToken:output_type -> credbroker.v1.GetTokenResponse
+	6,  // 40: credbroker.v1.BrokerService.WatchToken:output_type -> credbroker.v1.WatchTokenResponse
+	8,  // 41: credbroker.v1.BrokerService.GetClientConfig:output_type -> credbroker.v1.GetClientConfigResponse
+	10, // 42: credbroker.v1.BrokerService.Explain:output_type -> credbroker.v1.ExplainResponse
+	13, // 43: credbroker.v1.BrokerService.WhoAmI:output_type -> credbroker.v1.WhoAmIResponse
+	39, // [39:44] is the sub-list for method output_type
+	34, // [34:39] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_credbroker_v1_broker_proto_init() }
@@ -2387,9 +2585,15 @@ func file_credbroker_v1_broker_proto_init() {
 		(*Target_Aws)(nil),
 	}
 	file_credbroker_v1_broker_proto_msgTypes[12].OneofWrappers = []any{}
-	file_credbroker_v1_broker_proto_msgTypes[18].OneofWrappers = []any{
+	file_credbroker_v1_broker_proto_msgTypes[17].OneofWrappers = []any{
+		(*LoginOptions_Registry)(nil),
+		(*LoginOptions_Cluster)(nil),
+		(*LoginOptions_Database)(nil),
+	}
+	file_credbroker_v1_broker_proto_msgTypes[19].OneofWrappers = []any{
 		(*Token_Azure)(nil),
 		(*Token_Aws)(nil),
+		(*Token_Login)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2397,7 +2601,7 @@ func file_credbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_credbroker_v1_broker_proto_rawDesc), len(file_credbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

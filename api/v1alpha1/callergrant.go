@@ -37,8 +37,9 @@ type CallerGrantList struct {
 
 // CallerGrantSpec says who may ask for what.
 // +kubebuilder:pruning:PreserveUnknownFields
-// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.awsSession), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is blank, or is not one of callers, namespaces, azure, aws, awsRoleIdentities, awsSession, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.callers), has(self.namespaces), has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.awsSession), has(self.logins), has(self.loginsOnly), has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set, set))`,message=`has a key that is blank, or is not one of callers, namespaces, azure, aws, awsRoleIdentities, awsSession, logins, loginsOnly, explainOnly, allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus`
 // +kubebuilder:validation:XValidation:rule=`has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly`,message=`explainOnly would be lost: to give tokens, write explainOnly: false`
+// +kubebuilder:validation:XValidation:rule=`has(self.loginsOnly) || !has(oldSelf.loginsOnly) || !oldSelf.loginsOnly`,message=`loginsOnly would be lost: to give the tokens too, write loginsOnly: false`
 // +kubebuilder:validation:XValidation:rule=`has(self.awsSession) || !has(oldSelf.awsSession) || (!has(oldSelf.awsSession.inlinePolicy) || oldSelf.awsSession.inlinePolicy == 'none') && (!has(oldSelf.awsSession.policyARNs) || oldSelf.awsSession.policyARNs == ['none']) && (!has(oldSelf.awsSession.durationSeconds) || oldSelf.awsSession.durationSeconds == 43200)`,message=`awsSession would be lost: first lift each of its fields, with inlinePolicy: none, policyARNs: [none] or durationSeconds: 43200`
 // +kubebuilder:validation:XValidation:rule=`!(self.?aws.hasValue() && size(self.?awsRoleIdentities.orValue([])) > 0 && !self.?allowSTSEndpoint.orValue(false)) || oldSelf.?aws.hasValue() && size(oldSelf.?awsRoleIdentities.orValue([])) > 0 && !oldSelf.?allowSTSEndpoint.orValue(false)`,message=`aws allows every role, so awsRoleIdentities would limit nothing: remove aws`,optionalOldSelf=true
 type CallerGrantSpec struct {
@@ -75,6 +76,15 @@ type CallerGrantSpec struct {
 	// +optional
 	// +nullable
 	AWSSession *AWSSession `json:"awsSession,omitempty"`
+
+	// Logins also allows these logins, with the credentials that the grant allows.
+	// +optional
+	Logins *LoginGrant `json:"logins,omitempty"`
+
+	// LoginsOnly gives the logins, and never the token behind them.
+	// +optional
+	// +nullable
+	LoginsOnly *bool `json:"loginsOnly,omitempty"`
 
 	// ExplainOnly gives no tokens, but allows Explain, also on behalf of other
 	// callers. It suits people on call.
@@ -167,4 +177,32 @@ type AWSGrant struct {
 	// +optional
 	// +kubebuilder:validation:items:Pattern=`^(\*|AWSCluster(Controller|Static|Role)Identity/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$`
 	AllowSources []string `json:"allowSources,omitempty"`
+}
+
+// LoginGrant lists what the callers may log in to. In an entry, "{namespace}" stands for the
+// target's namespace.
+// +kubebuilder:pruning:PreserveUnknownFields
+// +kubebuilder:validation:XValidation:rule=`size(dyn(self)) <= size([has(self.registries), has(self.clusters), has(self.databases)].filter(set, set))`,message=`has a key that is not one of registries, clusters, databases: check its spelling and its indentation`
+// +structType=atomic
+type LoginGrant struct {
+	// Registries are the hosts of ECR or ACR registries.
+	// +optional
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^[!-)+-~]+$`
+	Registries []string `json:"registries,omitempty"`
+
+	// Clusters are the names of EKS or AKS clusters.
+	// +optional
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^[!-)+-~]+$`
+	Clusters []string `json:"clusters,omitempty"`
+
+	// Databases are RDS databases, each as USER@HOST:PORT.
+	// +optional
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^[!-)+-~]+$`
+	Databases []string `json:"databases,omitempty"`
 }

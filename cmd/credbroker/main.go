@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -32,9 +34,17 @@ var version string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if cmd, err := newRootCommand().ExecuteContextC(ctx); err != nil {
-		if cmd.Name() == "token" {
+	root := newRootCommand()
+	if strings.HasPrefix(filepath.Base(os.Args[0]), call.DockerCredential+"-") {
+		root.SetArgs(append([]string{call.DockerCredential}, os.Args[1:]...))
+	}
+	if cmd, err := root.ExecuteContextC(ctx); err != nil {
+		switch cmd.Name() {
+		case "token":
 			call.PrintTokenFailure(os.Stdout, os.Args[1:])
+		case call.DockerCredential:
+			fmt.Println(err)
+			os.Exit(1)
 		}
 		if !errors.Is(err, output.ErrReported) {
 			logging.PrintLast(os.Stderr, "credbroker:", err)
@@ -66,7 +76,7 @@ Every flag has an environment variable: --tls-cert is CREDBROKER_TLS_CERT.`,
 	root.AddCommand(
 		dev.NewCommand(), serve.NewCommand(), proxy.NewCommand(), enroll.NewCommand(), keyvault.NewCommand(),
 		call.NewTokenCommand(), call.NewConfigCommand(), call.NewExplainCommand(), call.NewWhoAmICommand(), call.NewStatusCommand(),
-		check.NewCommand(), inject.NewCommand(), certs.NewCommand(),
+		call.NewDockerCredentialCommand(), check.NewCommand(), inject.NewCommand(), certs.NewCommand(),
 	)
 	return root
 }

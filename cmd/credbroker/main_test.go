@@ -20,6 +20,9 @@ func parse(args ...string) error {
 	for _, cmd := range root.Commands() {
 		cmd.RunE = func(*cobra.Command, []string) error { return errRan }
 	}
+	if args[0] == "docker-credential" {
+		args = append(args, "get")
+	}
 	root.SetArgs(args)
 	root.SetOut(io.Discard)
 	return root.Execute()
@@ -40,7 +43,7 @@ func TestAnEmptyValueOfAFlagThatRestrictsIsRefusedByEveryCommand(t *testing.T) {
 	restricting := []string{
 		"namespace", "credential-from", "owner", "subscription-id", "last-credential", "scope", "tenant-id", "identity", "account-id",
 		"as-caller", "replicas", "watch-namespaces", "kubeconfig", "manifests", "audit-log", "azure-global-secret", "azure-cloud",
-		"azure-owner-kinds", "aws-audiences", "cluster-name", "diff", "strict", "consistent-read",
+		"azure-owner-kinds", "aws-audiences", "cluster-name", "diff", "strict", "consistent-read", "registry", "cluster", "database",
 	}
 	seen := map[string]bool{}
 	for _, cmd := range newRootCommand().Commands() {

@@ -225,6 +225,47 @@ spec:
                   callers. It suits people on call.
                 nullable: true
                 type: boolean
+              logins:
+                description: Logins also allows these logins, with the credentials
+                  that the grant allows.
+                properties:
+                  clusters:
+                    description: Clusters are the names of EKS or AKS clusters.
+                    items:
+                      maxLength: 512
+                      pattern: ^[!-)+-~]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  databases:
+                    description: Databases are RDS databases, each as USER@HOST:PORT.
+                    items:
+                      maxLength: 512
+                      pattern: ^[!-)+-~]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  registries:
+                    description: Registries are the hosts of ECR or ACR registries.
+                    items:
+                      maxLength: 512
+                      pattern: ^[!-)+-~]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: 'has a key that is not one of registries, clusters, databases:
+                    check its spelling and its indentation'
+                  rule: size(dyn(self)) <= size([has(self.registries), has(self.clusters),
+                    has(self.databases)].filter(set, set))
+              loginsOnly:
+                description: LoginsOnly gives the logins, and never the token behind
+                  them.
+                nullable: true
+                type: boolean
               namespaces:
                 description: Namespaces are those that the callers may act for. Empty
                   means none.
@@ -299,16 +340,20 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: has a key that is blank, or is not one of callers, namespaces,
-                azure, aws, awsRoleIdentities, awsSession, explainOnly, allowEnrollment,
-                allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience, allowStatus
+                azure, aws, awsRoleIdentities, awsSession, logins, loginsOnly, explainOnly,
+                allowEnrollment, allowSTSEndpoint, allowEntraEndpoint, allowEntraAudience,
+                allowStatus
               rule: size(dyn(self)) <= size([has(self.callers), has(self.namespaces),
                 has(self.azure), has(self.aws), has(self.awsRoleIdentities), has(self.awsSession),
-                has(self.explainOnly), has(self.allowEnrollment), has(self.allowSTSEndpoint),
-                has(self.allowEntraEndpoint), has(self.allowEntraAudience), has(self.allowStatus)].filter(set,
-                set))
+                has(self.logins), has(self.loginsOnly), has(self.explainOnly), has(self.allowEnrollment),
+                has(self.allowSTSEndpoint), has(self.allowEntraEndpoint), has(self.allowEntraAudience),
+                has(self.allowStatus)].filter(set, set))
             - message: 'explainOnly would be lost: to give tokens, write explainOnly:
                 false'
               rule: has(self.explainOnly) || !has(oldSelf.explainOnly) || !oldSelf.explainOnly
+            - message: 'loginsOnly would be lost: to give the tokens too, write loginsOnly:
+                false'
+              rule: has(self.loginsOnly) || !has(oldSelf.loginsOnly) || !oldSelf.loginsOnly
             - message: 'awsSession would be lost: first lift each of its fields, with
                 inlinePolicy: none, policyARNs: [none] or durationSeconds: 43200'
               rule: has(self.awsSession) || !has(oldSelf.awsSession) || (!has(oldSelf.awsSession.inlinePolicy)

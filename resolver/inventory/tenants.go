@@ -115,17 +115,11 @@ func (c *Caller) SeesStatusOf() (clouds []plan.Cloud) {
 // Tokens yields the answer to each request of a caller that could succeed for a tenant.
 func (inv *Inventory) Tokens(t *Tenant, c *Caller) iter.Seq2[*plan.Plan, *refusal.Error] {
 	return func(yield func(*plan.Plan, *refusal.Error) bool) {
-		scopes := []string{""} // Azure Resource Manager's
-		for _, o := range c.Grants {
-			for _, resource := range o.Grant.Resources {
-				scopes = append(scopes, resource+object.DefaultScopeSuffix)
-			}
-		}
-		scopes = slices.Compact(slices.Sorted(slices.Values(scopes)))
+		variants := c.optionsIn(t.Namespace.Key.Name)
 		r := inv.resolver.For(c.Access)
 		for o := range inv.each(append(slices.Clip(t.Credentials), nil)) {
-			for _, scope := range scopes {
-				req, ok := inv.requestFor(t.Namespace.Key.Name, c, o, scope)
+			for _, options := range variants {
+				req, ok := inv.requestFor(t.Namespace.Key.Name, c, o, options)
 				if !ok {
 					continue
 				}
@@ -142,15 +136,31 @@ func (inv *Inventory) Tokens(t *Tenant, c *Caller) iter.Seq2[*plan.Plan, *refusa
 	}
 }
 
-// requestFor returns the request with which c would ask for o, or for the default Azure credential if o is nil.
-func (inv *Inventory) requestFor(namespace string, c *Caller, o *object.Object, scope string) (req resolver.Request, ok bool) {
-	var options *brokerv1.TokenOptions
-	if scope != "" {
-		options = &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{Scopes: []string{scope}}}
+// optionsIn returns nil, for the usual token, and the options for each scope and login in c's grants.
+func (c *Caller) optionsIn(namespace string) []*brokerv1.TokenOptions {
+	all, scopes, logins := []*brokerv1.TokenOptions{nil}, map[string]bool{}, map[plan.LoginName]bool{}
+	for _, o := range c.Grants {
+		for _, resource := range o.Grant.Resources {
+			if !scopes[resource] {
+				scopes[resource] = true
+				all = append(all, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{Scopes: []string{resource + object.DefaultScopeSuffix}}})
+			}
+		}
+		for login := range o.Grant.LoginsIn(namespace) {
+			if !logins[login] && !c.Access.OwnNamespaceOnly() { // An endpoint's wire cannot ask for one.
+				logins[login] = true
+				all = append(all, &brokerv1.TokenOptions{Login: login.Options()})
+			}
+		}
 	}
+	return all
+}
+
+// requestFor returns the request with which c would ask for o, or for the default Azure credential if o is nil.
+func (inv *Inventory) requestFor(namespace string, c *Caller, o *object.Object, options *brokerv1.TokenOptions) (req resolver.Request, ok bool) {
 	var err error
 	switch isAWS := o != nil && o.Identity != nil; {
-	case isAWS && scope != "":
+	case isAWS && options.GetAzure() != nil:
 		return req, false
 	case !c.Access.OwnNamespaceOnly() && (o == nil || o.AzureIdentity == nil):
 		req, err = inv.resolver.Parse(targetOf(namespace, o), options)

@@ -16,7 +16,7 @@ func decodeSpec(o *Object, raw, spec any) {
 		return
 	}
 	fields, _ := raw.(map[string]any)
-	for _, key := range []string{"inlinePolicy", "policyARNs", "durationSeconds", "tags", "sourceIdentityRef", "secretRef", "explainOnly", "awsSession"} {
+	for _, key := range []string{"inlinePolicy", "policyARNs", "durationSeconds", "tags", "sourceIdentityRef", "secretRef", "explainOnly", "awsSession", "loginsOnly"} {
 		if value, given := fields[key]; given {
 			RefuseNulls(&o.Problems, "spec."+key, value)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Grant is a CallerGrant that is valid and not disabled.
@@ -32,6 +33,10 @@ type Grant struct {
 	AWSRoleIdentities []string // sorted
 	// Session is nil if the grant narrows no session.
 	Session *Session
+
+	// Logins are as written, with NamespaceSegment.
+	Logins     []plan.LoginName
+	LoginsOnly bool
 
 	roles, sharedIdentities nameSet
 }
@@ -113,6 +118,7 @@ func parseGrant(o *Object, raw any) {
 		fields, _ := raw.(map[string]any)
 		g.Session = parseSession(o, spec.AWSSession, fields["awsSession"])
 	}
+	parseLogins(o, &spec, g)
 	warnOfUnusedFields(o, g)
 	if len(o.Problems) == 0 && !o.Disabled {
 		o.Grant = g

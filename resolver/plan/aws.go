@@ -136,22 +136,27 @@ func ParseRoleARN(text string) (RoleARN, bool) {
 }
 
 // The commercial partition comes last, since it takes every other region.
-var partitions = []struct{ name, regionPrefix, defaultRegion string }{
-	{"aws-cn", "cn-", "cn-north-1"},
-	{"aws-us-gov", "us-gov-", "us-gov-west-1"},
-	{"aws-eusc", "eusc-", "eusc-de-east-1"},
-	{"aws-iso", "us-iso-", "us-iso-east-1"},
-	{"aws-iso-b", "us-isob-", "us-isob-east-1"},
-	{"aws-iso-e", "eu-isoe-", "eu-isoe-west-1"},
-	{"aws-iso-f", "us-isof-", "us-isof-south-1"},
-	{"aws", "", "us-east-1"},
+var partitions = []struct{ name, regionPrefix, defaultRegion, domain string }{
+	{"aws-cn", "cn-", "cn-north-1", "amazonaws.com.cn"},
+	{"aws-us-gov", "us-gov-", "us-gov-west-1", "amazonaws.com"},
+	{"aws-eusc", "eusc-", "eusc-de-east-1", "amazonaws.eu"},
+	{"aws-iso", "us-iso-", "us-iso-east-1", "c2s.ic.gov"},
+	{"aws-iso-b", "us-isob-", "us-isob-east-1", "sc2s.sgov.gov"},
+	{"aws-iso-e", "eu-isoe-", "eu-isoe-west-1", "cloud.adc-e.uk"},
+	{"aws-iso-f", "us-isof-", "us-isof-south-1", "csp.hci.ic.gov"},
+	{"aws", "", "us-east-1", "amazonaws.com"},
 }
 
 // PartitionOf returns the partition that region is in.
-func PartitionOf(region string) string {
-	for _, p := range partitions {
+func PartitionOf(region string) string { return partitions[partitionIndex(region)].name }
+
+// DomainOf returns the DNS suffix of a region's services.
+func DomainOf(region string) string { return partitions[partitionIndex(region)].domain }
+
+func partitionIndex(region string) int {
+	for i, p := range partitions {
 		if strings.HasPrefix(region, p.regionPrefix) {
-			return p.name
+			return i
 		}
 	}
 	panic("unreachable: the last partition matches every region")

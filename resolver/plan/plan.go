@@ -80,6 +80,20 @@ type Plan struct {
 	NarrowedBy string
 }
 
+// Login returns the plan's credential if it is a login, and otherwise nil.
+func (p *Plan) Login() *Login {
+	c, _ := p.Credential.(*Login)
+	return c
+}
+
+// Underlying returns the credential that the plan's source defines: a login's parent, or else the plan's own.
+func (p *Plan) Underlying() Credential {
+	if login := p.Login(); login != nil {
+		return login.Parent
+	}
+	return p.Credential
+}
+
 // Azure returns the plan's credential if it is Azure's, and otherwise nil.
 func (p *Plan) Azure() *Azure {
 	c, _ := p.Credential.(*Azure)

@@ -23,8 +23,8 @@ type Access struct {
 	Source   string
 	Identity Identity
 	StatusOf plan.Cloud
-	// Scope is set for Azure.
-	Scope string
+	// Scope is set for an Azure token, and Login for a login.
+	Scope, Login string
 	// NarrowedBy is the grant whose awsSession applies, if any.
 	NarrowedBy string
 
@@ -34,13 +34,13 @@ type Access struct {
 
 // accessKey is who gets which object's token. What the object holds is compared by its fields.
 type accessKey struct {
-	caller, namespace, source, namedBy, scope string
-	via                                       resolver.Access
-	statusOf                                  plan.Cloud
+	caller, namespace, source, namedBy, scope, login string
+	via                                              resolver.Access
+	statusOf                                         plan.Cloud
 }
 
 func (a Access) key() accessKey {
-	return accessKey{a.Caller, a.Namespace, a.Source, a.Identity.NamedBy, a.Scope, a.Via, a.StatusOf}
+	return accessKey{a.Caller, a.Namespace, a.Source, a.Identity.NamedBy, a.Scope, a.Login, a.Via, a.StatusOf}
 }
 
 // accessIndex has the rows of one report.
@@ -70,7 +70,7 @@ func keysOf(objects []*object.Object) (keys []object.Key) {
 func compareAccess(a, b Access) int {
 	return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Via.String(), b.Via.String()), cmp.Compare(a.Source, b.Source),
 		cmp.Compare(a.StatusOf, b.StatusOf), cmp.Compare(a.Identity.TenantID, b.Identity.TenantID),
-		cmp.Compare(a.Identity.NamedBy, b.Identity.NamedBy), cmp.Compare(a.Scope, b.Scope))
+		cmp.Compare(a.Identity.NamedBy, b.Identity.NamedBy), cmp.Compare(a.Login, b.Login), cmp.Compare(a.Scope, b.Scope))
 }
 
 func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
@@ -104,11 +104,14 @@ func (rp *Report) rowsOf(who Access, p *plan.Plan) (rows []Access) {
 	who.Source, who.NarrowedBy = id.GetSource(), p.NarrowedBy
 	v := rp.verdicts[rp.input.keys[who.Source]]
 	who.Identity, who.causes = rp.identityOf(v), slices.Concat(keysOf(v.Parts), who.causes)
-	switch c := p.Credential.(type) {
+	switch c := p.Underlying().(type) {
 	case *plan.AWS:
 		who.Identity.AWS = c // with {namespace} filled in
 	case *plan.Azure:
 		who.Scope = c.Scope
+	}
+	if login := p.Login(); login != nil {
+		who.Scope, who.Login = "", login.Target.String()
 	}
 	if secret := rp.input.declared[object.Key{Kind: object.KindSecret, Namespace: who.Namespace, Name: id.GetLastCredential()}]; secret != nil && id.GetShared() {
 		who.Identity.NamedBy, who.Identity.SubscriptionID = secret.Key.Name, id.GetSubscriptionId()

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
@@ -70,6 +71,8 @@ func drawManifests(choices []int) []string {
 			"aws: {"+pick("", "allowSources: ['*']", "allowSources: [AWSClusterRoleIdentity/jump]")+"}",
 			"awsRoleIdentities: "+pick("[r]", "[r, s]", "[s, jump]"), "allowEnrollment: true", "allowSTSEndpoint: true",
 			"allowStatus: true", session, "allowEntraEndpoint: true, allowEntraAudience: "+pick("true", "false"),
+			"loginsOnly: "+pick("false", "false", "true"),
+			"logins: {"+strings.Join(sometimes("registries: ["+fx.ECR+"]", "clusters: ['{namespace}-prod']", "databases: ['"+fx.Database+"']"), ", ")+"}",
 			"explainOnly: "+pick("false", "false", "true")), "namespaces: "+set("{all: true}"))...))
 	}
 	namespace := func(name string) string { return usually(fx.Namespace(name, sometimes("env: prod", "team: shop")...)) }
@@ -87,9 +90,9 @@ func drawManifests(choices []int) []string {
 
 // token is what the resolver allows one request.
 type token struct {
-	caller, via, namespace, source, scope string
-	details                               string // all else that it can do
-	grantsPolicy                          string
+	caller, via, namespace, source, scope, login string
+	details                                      string // all else that it can do
+	grantsPolicy                                 string
 }
 
 // tokens has the seconds that each lasts, link by link.
@@ -109,6 +112,11 @@ func tokensFrom(t *testing.T, documents []string) tokens {
 		var requests []resolver.Request
 		for _, identity := range list("", "Static/root", "Role/jump", "Role/r", "Role/s", "ServiceAccount/aws-workload") {
 			requests = append(requests, testenv.Must(r.Parse(fx.AWS(namespace, identity), nil)))
+		}
+		cluster := client.ClusterLogin(namespace + "-prod")
+		requests = append(requests, testenv.Must(r.Parse(fx.Azure(namespace, nil), cluster)))
+		for _, options := range list(cluster, client.RegistryLogin(fx.ECR), client.DatabaseLogin(fx.Database)) {
+			requests = append(requests, testenv.Must(r.Parse(fx.AWS(namespace, "Role/r"), options)))
 		}
 		for _, target := range list(nil, fx.From("extra")) {
 			for _, options := range list(&brokerv1.AzureTokenOptions{}, &brokerv1.AzureTokenOptions{TenantId: otherTenant}) {
@@ -141,10 +149,13 @@ func tokensFrom(t *testing.T, documents []string) tokens {
 func (all tokens) add(p *plan.Plan, got token) {
 	var seconds []int32
 	got.source = p.Identity().GetSource()
-	if c := p.Azure(); c != nil {
+	if c, ok := p.Underlying().(*plan.Azure); ok {
 		got.scope, got.details = c.Scope, fmt.Sprint(c.ClientID, c.TenantID, p.SubscriptionID, p.LastCredential)
 	}
-	for link := p.AWS(); link != nil; link = link.Parent {
+	if login := p.Login(); login != nil {
+		got.scope, got.login = "", login.Target.String()
+	}
+	for link, _ := p.Underlying().(*plan.AWS); link != nil; link = link.Parent {
 		got.details += link.Source
 		if link.Role != nil {
 			role := *link.Role
@@ -205,7 +216,8 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 		}
 		for _, got := range gained {
 			if got.via == "certificate" && !slices.ContainsFunc(rows, func(a report.Access) bool {
-				return strings.Replace(a.Caller, "*", "app", 1) == got.caller && a.Namespace == got.namespace && a.Source == got.source && a.Scope == got.scope
+				return strings.Replace(a.Caller, "*", "app", 1) == got.caller && a.Namespace == got.namespace &&
+					a.Source == got.source && a.Scope == got.scope && a.Login == got.login
 			}) {
 				t.Fatalf("no row shows %+v, with the edit:\n%s", got, cmp.Diff(old, current))
 			}
@@ -247,13 +259,16 @@ func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
 			}
 			for _, got := range slices.Concat(gained, lost) {
 				seen[got.via]++
+				if got.login != "" {
+					seen["logins"]++
+				}
 				if got.grantsPolicy != "" {
 					seen["awsSession"]++
 				}
 			}
 		}
 	}
-	for _, via := range list("certificate", "enrollment", "sts-endpoint", "entra-endpoint", "entra-audience", "status", "awsSession") {
+	for _, via := range list("certificate", "enrollment", "sts-endpoint", "entra-endpoint", "entra-audience", "status", "awsSession", "logins") {
 		if seen[via] < 10 {
 			t.Errorf("only %d changes were for %s", seen[via], via)
 		}
@@ -276,6 +291,8 @@ func TestADiffTellsWideningFromNarrowing(t *testing.T) {
 		"a cloud":                    {grant("azure: {}"), grant("azure: {}, aws: {}")},
 		"explaining only":            {grant("azure: {}, allowStatus: true, explainOnly: true"), grant("azure: {}, allowStatus: true")},
 		"an object with a stray key": {grant("aws: {}, stray: x"), grant("aws: {}, stray: x, azure: {}")},
+		"a login":                    {grant("aws: {}"), grant("aws: {}, logins: {clusters: [c]}")},
+		"logins only":                {grant("aws: {}, loginsOnly: true"), grant("aws: {}")},
 		"a jump role's mark":         {marked("true"), role(prod)},
 		"lifting a record":           {role(prod), marked("false")},
 		"a stop":                     {list(fx.Disabled(role(prod)[0])), role(prod)},

@@ -109,6 +109,12 @@ var classes = map[string]class{
 	"spec.allowEntraAudience":    widens,
 	"spec.allowStatus":           widens,
 
+	"spec.logins":            neutral, // Its lists say all.
+	"spec.logins.registries": widens,
+	"spec.logins.clusters":   widens,
+	"spec.logins.databases":  widens,
+	"spec.loginsOnly":        narrows,
+
 	// Any change inside can add to the union of policies, or end a conflict with another grant.
 	"spec.awsSession":                 narrows,
 	"spec.awsSession.inlinePolicy":    identifies,

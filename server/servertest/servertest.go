@@ -110,12 +110,14 @@ func (b *Broker) ClientOptions(caller string) (client.Options, error) {
 	return b.box.Issue(rand.Text(), caller)
 }
 
-// FailClouds makes Entra and STS answer 503 until restore is called. Tokens that are
+// FailClouds makes the clouds answer 503 until restore is called. Tokens that are
 // already cached stay in service.
 func (b *Broker) FailClouds() (restore func()) {
 	outage := cloudsim.Fault{Status: http.StatusServiceUnavailable}
 	restoreEntra, restoreSTS := b.box.Cloud.Entra.Inject(outage), b.box.Cloud.STS.Inject(outage)
+	restoreRegistries := b.box.Cloud.Registries.Inject(outage)
 	return func() {
+		restoreRegistries()
 		restoreEntra()
 		restoreSTS()
 	}

@@ -2,6 +2,7 @@ package clients_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -28,7 +29,10 @@ type companyProxy struct {
 	requests testenv.Buffer
 }
 
-func startCompanyProxy(t *testing.T, status int) *companyProxy {
+func startCompanyProxy(t *testing.T, status int) *companyProxy { return startProxyTo(t, status, "") }
+
+// startProxyTo takes every host to a port on loopback or, without one, to the port that was asked for.
+func startProxyTo(t *testing.T, status int, port string) *companyProxy {
 	p := &companyProxy{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(&p.requests, r.Method, r.Host)
@@ -36,7 +40,7 @@ func startCompanyProxy(t *testing.T, status int) *companyProxy {
 			http.Error(w, "a page that quotes hunter2", status)
 			return
 		}
-		upstream, err := net.Dial("tcp", "127.0.0.1:"+r.URL.Port())
+		upstream, err := net.Dial("tcp", "127.0.0.1:"+cmp.Or(port, r.URL.Port()))
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return

@@ -120,6 +120,20 @@ func TestTheManualsGoPutsTheAWSSDKOnTheBroker(t *testing.T) {
 	testenv.WantMentions(t, testenv.Must(awscred.New(broker, target).Retrieve(ctx)).AccessKeyID, "ASIA")
 }
 
+func TestTheManualsGoGetsALogin(t *testing.T) {
+	server := startServerTest(t)
+	ctx, broker := t.Context(), testenv.Must(client.New(server.Address, testenv.Must(server.ClientOptions("logins.example"))))
+	defer broker.Close()
+	target := &brokerv1.Target{Namespace: "team-a", Cloud: &brokerv1.Target_Aws{Aws: &brokerv1.AWSTarget{
+		IdentityRef: &brokerv1.IdentityRef{Kind: "AWSClusterRoleIdentity", Name: "prod"},
+	}}}
+
+	token, err := broker.Token(ctx, target, client.DatabaseLogin("team-a@orders.abc123.eu-west-1.rds.amazonaws.com:5432"))
+	testenv.NoError(t, err)
+	password := token.Reveal().GetLogin().GetPassword()
+	testenv.WantMentions(t, password, "DBUser=team-a")
+}
+
 func TestTheManualsGoTellsARefusalFromAnOutage(t *testing.T) {
 	broker := startServerTest(t)
 	outcome := func(c *client.Client) (said string) {

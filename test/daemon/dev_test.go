@@ -70,7 +70,8 @@ func TestTheLinesThatDevPrintsGetEveryToken(t *testing.T) {
 	d.run("exec "+regexp.MustCompile(`credbroker proxy .*`).FindString(screen)+" --http-listen 127.0.0.1:0").Await(t, "token ready")
 	d.wantEachLine(tour, "", "credbroker",
 		`Level: +resource\n(?s:.*)eyJ`, `resource group(?s:.*)eyJ`, `Level: +namespace(?s:.*)eyJ`, `Level: +global(?s:.*)eyJ`,
-		`AzureSharedIdentity/previews(?s:.*)eyJ`, `role/prod(?s:.*)ASIA`, `^ALLOWED`, `Grants: +platform`, `0 errors, 0 warnings`,
+		`AzureSharedIdentity/previews(?s:.*)eyJ`, `role/prod(?s:.*)ASIA`, `Password: +eyJ`, `User name: +AWS`, `"token": "k8s-aws-v1\.`,
+		`^ALLOWED`, `Grants: +platform`, `0 errors, 0 warnings`,
 		`app\.crt`, `Secret/team-a/aso-credential(?s:.*)eyJ`)
 
 	testenv.Program(t, "grpcurl")

@@ -175,3 +175,10 @@ def test_the_least_recently_used_token_is_evicted():
     entries = {name: cache.entry(AzureTarget(name), ()) for name in "abac"}
     assert cache.entry(AzureTarget("a"), ()) is entries["a"]
     assert cache.entry(AzureTarget("b"), ()) is not entries["b"]
+
+
+def test_a_client_that_asked_for_a_login_takes_nothing_else(broker, client):
+    assert "no login" in str(failure(client.token, TEAM_A, registry=""))
+    assert broker.requests[-1].options.login.WhichOneof("service") == "registry"
+    with pytest.raises(ValueError, match="only one"):
+        client.token(TEAM_A, registry="r", cluster="c")

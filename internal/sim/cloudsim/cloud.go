@@ -1,5 +1,5 @@
-// Package cloudsim simulates Entra ID, AWS STS and the Key Vault routes of
-// Azure Resource Manager, strictly enough that what the real SDKs get from it
+// Package cloudsim simulates Entra ID, AWS STS, the logins of ECR and ACR, and the Key Vault
+// routes of Azure Resource Manager, strictly enough that what the real SDKs get from it
 // they would also get from the clouds. It starts no goroutine until Listen and
 // reads the time only from time.Now, so it works in a testing/synctest bubble.
 //
@@ -32,11 +32,12 @@ import (
 	"strings"
 )
 
-// Cloud simulates Entra ID, STS and ARM. It is safe for concurrent use.
+// Cloud simulates Entra ID, STS, ARM and the registries. It is safe for concurrent use.
 type Cloud struct {
-	Entra *Entra
-	STS   *STS
-	ARM   *ARM
+	Entra      *Entra
+	STS        *STS
+	ARM        *ARM
+	Registries *Registries
 
 	issuers *issuers
 }
@@ -44,13 +45,17 @@ type Cloud struct {
 // New returns a Cloud with no apps, users or roles.
 func New() *Cloud {
 	trusted := &issuers{}
-	entra := newEntra(trusted)
-	return &Cloud{Entra: entra, STS: newSTS(trusted), ARM: newARM(entra), issuers: trusted}
+	entra, sts := newEntra(trusted), newSTS(trusted)
+	return &Cloud{Entra: entra, STS: sts, ARM: newARM(entra), Registries: &Registries{entra: entra, sts: sts}, issuers: trusted}
 }
 
 // ServeHTTP picks a service by the request's path, whatever its host.
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
+	case r.Header.Get("X-Amz-Target") == ecrTarget:
+		c.Registries.serveECR(w, r)
+	case r.URL.Path == ExchangePath:
+		c.Registries.serveACR(w, r)
 	case strings.Trim(r.URL.Path, "/") == "":
 		c.STS.ServeHTTP(w, r)
 	case strings.HasPrefix(r.URL.Path, "/subscriptions/"):

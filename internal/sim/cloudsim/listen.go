@@ -77,6 +77,7 @@ func (e *Endpoints) Env(caFile string) []string {
 	return []string{
 		"SSL_CERT_FILE=" + caFile,
 		"AWS_ENDPOINT_URL_STS=" + e.STSURL,
+		"AWS_ENDPOINT_URL_ECR=" + e.STSURL,
 		"AWS_EC2_METADATA_DISABLED=true",
 		"IDENTITY_ENDPOINT=" + e.IdentityURL,
 		"IDENTITY_HEADER=" + IdentityHeader,

@@ -135,7 +135,7 @@ func (s *STS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeSTSRefusal(w, refuse(http.StatusBadRequest, "MalformedQueryString", "The request is malformed."))
 		return
 	}
-	action, signed := Action(r.Form.Get("Action")), parseSignature(r)
+	action, signed := Action(r.Form.Get("Action")), parseSignature(r, "sts")
 	caller, _ := s.Lookup(signed.accessKeyID)
 	fault := s.record(r, Call{
 		Action:      action,

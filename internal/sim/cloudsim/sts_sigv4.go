@@ -12,18 +12,18 @@ import (
 )
 
 // signature is a SigV4 Authorization header.
-type signature struct{ accessKeyID, date, region, headers, value string }
+type signature struct{ accessKeyID, date, region, service, headers, value string }
 
 var authorization = regexp.MustCompile(
-	`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\d{8})/([^/]+)/sts/aws4_request, ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
+	`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\d{8})/([^/]+)/([^/]+)/aws4_request, ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
 
-// parseSignature returns the zero signature for a request that has none for STS.
-func parseSignature(r *http.Request) signature {
+// parseSignature returns the zero signature for a request that has none for the service.
+func parseSignature(r *http.Request, service string) signature {
 	m := authorization.FindStringSubmatch(r.Header.Get("Authorization"))
-	if m == nil {
+	if m == nil || m[4] != service {
 		return signature{}
 	}
-	return signature{accessKeyID: m[1], date: m[2], region: m[3], headers: m[4], value: m[5]}
+	return signature{accessKeyID: m[1], date: m[2], region: m[3], service: service, headers: m[5], value: m[6]}
 }
 
 func (s *STS) authenticate(r *http.Request, signed signature, body []byte) (Principal, *refusal) {
@@ -63,7 +63,7 @@ func (s signature) expected(r *http.Request, body []byte, secret string) string 
 	}
 	canonical = append(canonical, "", s.headers, hexSHA256(body))
 
-	scope := []string{s.date, s.region, "sts", "aws4_request"}
+	scope := []string{s.date, s.region, s.service, "aws4_request"}
 	toSign := strings.Join([]string{
 		"AWS4-HMAC-SHA256", r.Header.Get("X-Amz-Date"), strings.Join(scope, "/"), hexSHA256([]byte(strings.Join(canonical, "\n"))),
 	}, "\n")

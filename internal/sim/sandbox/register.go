@@ -46,6 +46,9 @@ func (t *registeringTransport) RoundTrip(r *http.Request) (*http.Response, error
 	if err := t.register(r.Context()); err != nil {
 		return nil, err
 	}
+	if r.URL.Path == cloudsim.ExchangePath { // A registry has its real name, which is not on loopback.
+		return t.cloud.RoundTrip(r)
+	}
 	return t.next.RoundTrip(r)
 }
 

@@ -20,6 +20,8 @@ type Record struct {
 	Pod, Serial string
 	Namespace   string
 	Object      string
+	// Login is what the caller asked to log in to.
+	Login string
 
 	// Source is the credential used or, in a refusal, the object at fault.
 	Source        string
@@ -56,6 +58,7 @@ func (r *Record) appendJSON(b []byte) []byte {
 		{`,"serial":"`, r.Serial},
 		{`,"namespace":"`, r.Namespace},
 		{`,"object":"`, r.Object},
+		{`,"login":"`, r.Login},
 		{`,"source":"`, r.Source},
 		{`,"source_version":"`, r.SourceVersion},
 		{`,"subscription_id":"`, r.SubscriptionID},

@@ -45,6 +45,9 @@ func newRecord(c *Call, requestID string) audit.Record {
 		RPC: string(c.Method), Caller: c.Caller.Name, Peer: c.Caller.Address, Pod: c.Caller.Pod, Serial: c.Caller.Serial,
 		Namespace: audit.Truncate(c.Target.GetNamespace(), 64), Object: audit.Truncate(c.Target.GetObject(), 512),
 	}
+	if login := c.request.Login(); login != nil {
+		r.Login = login.String()
+	}
 	if id := c.identity; id != nil {
 		r.Source, r.SourceVersion = id.Source, c.plan.SourceVersion
 		r.SubscriptionID, r.TenantID, r.ClientID = id.SubscriptionId, id.TenantId, id.ClientId

@@ -135,7 +135,7 @@ func (b *Broker) Explain(ctx context.Context, c *Call, req *brokerv1.ExplainRequ
 		reply.Federation = b.tokens.DescribeFederation(ctx, explained.Plan.Base().Federation)
 		if req.GetIncludeTrust() {
 			if err = b.limits.allowFetch(c); err == nil {
-				reply.Trust, err = b.tokens.Trust(ctx, explained.Plan.Credential)
+				reply.Trust, err = b.tokens.Trust(ctx, explained.Plan.Underlying())
 			}
 			if err != nil {
 				return nil, b.Refuse(c, err)

@@ -18,6 +18,10 @@ type Token struct {
 	SecretAccessKey, SessionToken secret.Value
 	AccountID, ARN                string
 
+	// For a login, which in AWS also has AccountID and ARN.
+	Username string
+	Password secret.Value
+
 	// ExpiresAt is zero for keys that do not expire.
 	ExpiresAt time.Time
 
@@ -35,13 +39,15 @@ func (t *Token) FetchedAt() time.Time { return t.fetchedAt }
 func (t *Token) Age() time.Duration { return time.Since(t.fetchedAt) }
 
 func (t *Token) size() int {
-	return len(t.AccessToken.Reveal()) + len(t.SessionToken.Reveal())
+	return len(t.AccessToken.Reveal()) + len(t.SessionToken.Reveal()) + len(t.Password.Reveal())
 }
 
 func fingerprintOf(t *Token) string {
 	digest := t.AccessToken.Digest()
 	if t.AccessKeyID != "" {
 		digest = sha256.Sum256([]byte(t.AccessKeyID))
+	} else if !t.Password.IsZero() {
+		digest = t.Password.Digest()
 	}
 	return hex.EncodeToString(digest[:8])
 }

@@ -30,8 +30,8 @@ func NewNetwork(transport http.RoundTripper, registry prometheus.Registerer) *Ne
 	with := promauto.With(registry)
 	return &Network{
 		transport: transport,
-		calls:     with.NewCounterVec(prometheus.CounterOpts{Name: "credbroker_cloud_calls_total", Help: "Calls to Entra and STS, by result."}, []string{"cloud", "result"}),
-		seconds:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "credbroker_cloud_call_duration_seconds", Help: "How long calls to Entra and STS took."}, []string{"cloud"}),
+		calls:     with.NewCounterVec(prometheus.CounterOpts{Name: "credbroker_cloud_calls_total", Help: "Calls to the clouds, by result."}, []string{"cloud", "result"}),
+		seconds:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "credbroker_cloud_call_duration_seconds", Help: "How long calls to the clouds took."}, []string{"cloud"}),
 	}
 }
 

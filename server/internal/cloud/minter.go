@@ -16,6 +16,8 @@ type Minter interface {
 	Mint(ctx context.Context, c plan.Credential, attempt cache.Attempt, cached Cached) (*cache.Token, error)
 	// Trust returns what the cloud must be told before Mint can succeed. Its errors are refusals.
 	Trust(ctx context.Context, c plan.Credential) ([]*brokerv1.Trust, error)
+	// LogIn gets a login with the token of its parent. LoginMinter calls it.
+	LogIn(ctx context.Context, c *plan.Login, parent *cache.Token) (*cache.Token, error)
 	Encoder
 }
 

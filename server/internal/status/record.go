@@ -40,7 +40,7 @@ func (t *Table) Record(r Request, token cache.Result, err error) {
 	}
 	if err == nil && leaf.recordToken(audienceOf(r.Plan), token.FetchedAt(), token.ExpiresAt, now) {
 		// A new session shows that the links before it worked, when it was fetched.
-		for link := r.Plan.AssumedWith(); link != nil; link = link.AssumedWith() {
+		for link := r.Plan.Underlying().AssumedWith(); link != nil; link = link.AssumedWith() {
 			touch(link).recordToken(asSource, token.FetchedAt(), time.Time{}, now)
 		}
 	}
@@ -48,7 +48,7 @@ func (t *Table) Record(r Request, token cache.Result, err error) {
 		return
 	}
 	leaf.recordFailure(audienceOf(r.Plan), failure, now)
-	for link := r.Plan.AssumedWith(); isInChain(link, failure.Object); link = link.AssumedWith() {
+	for link := r.Plan.Underlying().AssumedWith(); isInChain(link, failure.Object); link = link.AssumedWith() {
 		touch(link).recordFailure(audience{}, failure, now)
 	}
 }
@@ -58,14 +58,20 @@ func isInChain(link plan.Credential, source string) bool {
 }
 
 // audience tells apart the tokens of one credential, since a cloud can refuse only some.
-type audience struct{ scope, tenant, narrowedBy string }
+type audience struct {
+	scope, tenant, narrowedBy string
+	login                     plan.LoginName
+}
 
 // asSource is the audience of no failure, so only a newer token ends one.
 var asSource = audience{scope: "source"}
 
 func audienceOf(p *plan.Plan) (a audience) {
 	a.narrowedBy = p.NarrowedBy
-	if azure := p.Azure(); azure != nil {
+	if login := p.Login(); login != nil {
+		a.login = login.Target.LoginName
+	}
+	if azure, ok := p.Underlying().(*plan.Azure); ok {
 		a.scope = azure.Scope
 		if slices.Contains(p.AdditionalTenants, azure.TenantID) {
 			a.tenant = azure.TenantID

@@ -61,8 +61,8 @@ func New(config Config) *Source {
 	}
 	network := cloud.NewNetwork(config.Transport, config.Metrics)
 	s.minters = map[plan.Cloud]cloud.Minter{
-		plan.CloudAzure: azure.NewMinter(config.Resolver.Config().AzureCloud, network.Client(plan.CloudAzure, "Entra"), s.assertions),
-		plan.CloudAWS:   aws.NewMinter(config.AWS, network.Client(plan.CloudAWS, "STS"), s.assertions),
+		plan.CloudAzure: azure.NewMinter(config.Resolver.Config().AzureCloud, network, s.assertions),
+		plan.CloudAWS:   aws.NewMinter(config.AWS, network, s.assertions),
 	}
 
 	with := promauto.With(config.Metrics)
@@ -80,8 +80,15 @@ func New(config Config) *Source {
 // Close ends every fetch, and waits for them.
 func (s *Source) Close() { s.cache.Close() }
 
-// Encoder returns what puts the tokens of c's cloud on the wire.
-func (s *Source) Encoder(c plan.Credential) cloud.Encoder { return s.minters[c.Cloud()] }
+// Encoder returns what puts a plan's token on the wire.
+func (s *Source) Encoder(p *plan.Plan) cloud.Encoder { return s.minterOf(p.Credential) }
+
+func (s *Source) minterOf(c plan.Credential) cloud.Minter {
+	if _, isLogin := c.(*plan.Login); isLogin {
+		return cloud.LoginMinter{Minter: s.minters[c.Cloud()]}
+	}
+	return s.minters[c.Cloud()]
+}
 
 // DescribeFederation says what a cloud must trust, or returns nil if f is nil.
 func (s *Source) DescribeFederation(ctx context.Context, f *plan.Federation) *brokerv1.Federation {
@@ -126,7 +133,7 @@ func (s *Source) fetch(ctx context.Context, c plan.Credential, origin *Origin, a
 		result, err := s.Get(ctx, link, origin, fresh, nil)
 		return result.Token, err
 	}
-	token, err := s.minters[c.Cloud()].Mint(cloud.WithPrecondition(ctx, origin.stillResolvesTo(c.Key())), c, attempt, cached)
+	token, err := s.minterOf(c).Mint(cloud.WithPrecondition(ctx, origin.stillResolvesTo(c.Key())), c, attempt, cached)
 
 	log := s.log.With("namespace", origin.namespace, "source", c.Base().Source, "method", c.Base().Method.String(), "background", attempt.Background)
 	if err == nil {

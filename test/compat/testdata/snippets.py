@@ -30,6 +30,9 @@ with credbroker.Client("localhost:8443", ca="ca.crt", cert="client.crt", key="cl
     session = credbroker.boto3_session(aws, client=client)
     print(session.client("sts").get_caller_identity()["Arn"], client.whoami(), client.explain(aws))
 
+    password = client.token(target, database="team-a@orders.abc123.eu-west-1.rds.amazonaws.com:5432").password
+    assert "DBUser=team-a" in password
+
     try:
         client.token(credbroker.AzureTarget("team-b"))
     except credbroker.BrokerError as error:

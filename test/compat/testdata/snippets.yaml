@@ -44,3 +44,13 @@ spec:
   namespaces: {list: [team-a]}
   azure: {scopes: [https://vault.azure.net/.default]}
   aws: {}
+---
+apiVersion: credbroker.dev/v1alpha1
+kind: CallerGrant
+metadata: {name: logins}
+spec:
+  callers: [python.example, logins.example]
+  namespaces: {list: [team-a]}
+  aws: {}
+  loginsOnly: true
+  logins: {databases: ["{namespace}@orders.abc123.eu-west-1.rds.amazonaws.com:5432"]}

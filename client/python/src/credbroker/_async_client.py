@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from credbroker._client import Client, shared_client
 from credbroker._error import BrokerError
-from credbroker._request import TIMEOUT_BEFORE_FALLBACK, TokenRequest
+from credbroker._request import TIMEOUT_BEFORE_FALLBACK, TokenRequest, login_options
 from credbroker._retry import Retry
 from credbroker._target import Target, to_message
 from credbroker._token import Token
@@ -36,10 +36,22 @@ class AsyncClient:
         claims: str = "",
         min_validity: float = 0,
         rejected_fingerprint: str = "",
+        registry: str | None = None,
+        cluster: str | None = None,
+        database: str | None = None,
     ) -> Token:
         """Ask for the target's token, as ``Client.token`` does."""
+        login = login_options(registry, cluster, database)
         request = TokenRequest(
-            self._cache, target, scopes, tenant_id, enable_cae, claims, min_validity, rejected_fingerprint
+            self._cache,
+            target,
+            scopes,
+            tenant_id,
+            enable_cae,
+            claims,
+            min_validity,
+            rejected_fingerprint,
+            login,
         )
 
         async def attempt(timeout: float) -> Token:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from credbroker._channel import Channel, TLSFiles
 from credbroker._error import BrokerError
 from credbroker._fallback import FallbackCache
-from credbroker._request import TIMEOUT_BEFORE_FALLBACK, TokenRequest
+from credbroker._request import TIMEOUT_BEFORE_FALLBACK, TokenRequest, login_options
 from credbroker._retry import Retry
 from credbroker._target import Target, to_message
 from credbroker._token import Token
@@ -83,15 +83,30 @@ class Client:
         claims: str = "",
         min_validity: float = 0,
         rejected_fingerprint: str = "",
+        registry: str | None = None,
+        cluster: str | None = None,
+        database: str | None = None,
     ) -> Token:
         """Ask for the target's token. It is cheap enough to call on every reconcile.
+
+        With one of ``registry`` (a host), ``cluster`` (a name) and ``database`` (USER@HOST:PORT), the token
+        is a login to that, and has only ``username`` and ``password``.
 
         If the broker fails, or takes more than two seconds, it falls back to the last token for the
         same target and options, provided that it has a minute left. There is no fallback after a refusal,
         for a request with consistent_read or claims, or to a token whose fingerprint has been rejected.
         """
+        login = login_options(registry, cluster, database)
         request = TokenRequest(
-            self._cache, target, scopes, tenant_id, enable_cae, claims, min_validity, rejected_fingerprint
+            self._cache,
+            target,
+            scopes,
+            tenant_id,
+            enable_cae,
+            claims,
+            min_validity,
+            rejected_fingerprint,
+            login,
         )
 
         def attempt(timeout: float) -> Token:

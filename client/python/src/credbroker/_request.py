@@ -18,6 +18,14 @@ _log = logging.getLogger("credbroker")
 TIMEOUT_BEFORE_FALLBACK = 2.0
 
 
+def login_options(registry: str | None, cluster: str | None, database: str | None) -> pb.LoginOptions | None:
+    """An empty name is sent, and refused: it must not get the cloud's token in place of a login."""
+    given = sum(name is not None for name in (registry, cluster, database))
+    if given > 1:
+        raise ValueError("give only one of registry, cluster and database")
+    return pb.LoginOptions(registry=registry, cluster=cluster, database=database) if given else None
+
+
 class TokenRequest:
     def __init__(
         self,
@@ -29,17 +37,23 @@ class TokenRequest:
         claims: str,
         min_validity: float,
         rejected_fingerprint: str,
+        login: pb.LoginOptions | None,
     ) -> None:
         scopes = (scopes,) if isinstance(scopes, str) else tuple(scopes)
         azure = pb.AzureTokenOptions(scopes=scopes, tenant_id=tenant_id, enable_cae=enable_cae, claims=claims)
         options = pb.TokenOptions(
-            azure=azure if azure.ByteSize() else None, rejected_fingerprint=rejected_fingerprint
+            azure=azure if azure.ByteSize() else None, rejected_fingerprint=rejected_fingerprint, login=login
         )
         if min_validity:
             options.min_validity.FromMicroseconds(round(min_validity * 1e6))
         self.message = pb.GetTokenRequest(target=to_message(target), options=options)
-        self._target = target
-        cache_key = (scopes, tenant_id, enable_cae, min_validity)
+        cache_key = (
+            scopes,
+            tenant_id,
+            enable_cae,
+            min_validity,
+            login.SerializeToString() if login else None,
+        )
         self._entry = cache.entry(target, cache_key, rejected=rejected_fingerprint, challenged=bool(claims))
 
     def fallback(self) -> Token | None:
@@ -49,7 +63,7 @@ class TokenRequest:
         return time.time() < self._entry.retry_at
 
     def store(self, reply: pb.GetTokenResponse) -> Token:
-        token = from_message(self._target, reply.token)
+        token = from_message(self.message, reply.token)
         self._entry.token, self._entry.retry_at = token, 0
         return token
 

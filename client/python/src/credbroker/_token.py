@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from credbroker._error import BrokerError
-from credbroker._target import ACCOUNT, LAST_CREDENTIAL, SUBSCRIPTION, AzureTarget, Target
+from credbroker._target import ACCOUNT, LAST_CREDENTIAL, SUBSCRIPTION
 from credbroker.v1 import broker_pb2 as pb
 
 # The broker's own limit on refresh_at. The client enforces it too, in case the two clocks differ.
@@ -12,7 +12,7 @@ MAX_REFRESH = 300
 
 
 class Token:
-    """A credential. The other cloud's fields are empty.
+    """A credential of one cloud, or a login. The fields of the other kinds are empty.
 
     It is no dataclass and has no ``__dict__``, so that repr, vars and asdict show no secret.
     """
@@ -61,6 +61,16 @@ class Token:
     def session_token(self) -> str:
         return self._message.aws.session_token
 
+    @property
+    def username(self) -> str:
+        """Empty for a cluster."""
+        return self._message.login.username
+
+    @property
+    def password(self) -> str:
+        """For a cluster, the bearer token."""
+        return self._message.login.password
+
     def annotation_changes(self, annotations: Mapping[str, str] | None) -> dict[str, str | None]:
         """Return what to patch into an object's annotations before using this token for it.
 
@@ -68,15 +78,18 @@ class Token:
         None removes an annotation, as in a merge patch. The result is empty if nothing needs to change.
         """
         identity, current = self.identity, annotations or {}
-        if self._message.HasField("azure"):
+        if identity.subscription_id:
             wanted = {SUBSCRIPTION: identity.subscription_id, LAST_CREDENTIAL: identity.last_credential}
         else:
             wanted = {ACCOUNT: identity.account_id}
         return {key: value or None for key, value in wanted.items() if current.get(key, "") != value}
 
 
-def from_message(target: Target, sent: pb.Token) -> Token:
-    if not (sent.azure.access_token if isinstance(target, AzureTarget) else sent.aws.secret_access_key):
+def from_message(request: pb.GetTokenRequest, sent: pb.Token) -> Token:
+    if request.options.HasField("login"):
+        if not sent.login.password:
+            raise BrokerError("INTERNAL", "INTERNAL", "the reply holds no login: upgrade the broker")
+    elif not (sent.azure.access_token if request.target.HasField("azure") else sent.aws.secret_access_key):
         raise BrokerError("INTERNAL", "INTERNAL", "the reply holds no token for the target's cloud")
     latest = min(time.time() + MAX_REFRESH, sent.expires_at.seconds or float("inf"))
     return Token(sent, refresh_at=min(sent.refresh_at.seconds, latest))

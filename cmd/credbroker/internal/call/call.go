@@ -30,8 +30,12 @@ type callFlags struct {
 }
 
 func (f *callFlags) bind(flags *pflag.FlagSet, moreFormats ...string) {
-	f.Bind(flags)
+	f.bindConnection(flags)
 	f.output.Bind(flags, moreFormats...)
+}
+
+func (f *callFlags) bindConnection(flags *pflag.FlagSet) {
+	f.Bind(flags)
 	flags.DurationVar(&f.timeout, "timeout", 15*time.Second, "how long to wait for the broker")
 }
 

@@ -22,6 +22,7 @@ import (
 const (
 	formatCredentialProcess = "credential-process"
 	formatEnv               = "env"
+	formatExecCredential    = "exec-credential"
 )
 
 // NewTokenCommand returns the token command.
@@ -45,15 +46,19 @@ it, use config or explain.`,
   eval "$(credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o env)"
 
   # In a profile of ~/.aws/config:
-  credential_process = credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o credential-process`,
+  credential_process = credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod -o credential-process
+
+  # A login in place of the token. The second is for a kubeconfig.
+  credbroker token -n team-a --azure --registry example.azurecr.io
+  credbroker token -n team-a --aws --identity AWSClusterRoleIdentity/prod --cluster prod -o exec-credential`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := targetFlags.Target()
 			if err != nil {
 				return err
 			}
-			if flags.output.Format == formatCredentialProcess && (target.GetAws() == nil || watch) {
-				return errors.New("-o credential-process needs --aws, and cannot go with --watch")
+			if err := checkFormat(flags.output.Format, target, tokenFlags.Options().GetLogin(), watch); err != nil {
+				return err
 			}
 			return flags.call(cmd.Context(), func(ctx context.Context, broker *client.Client) error {
 				token, err := broker.Token(ctx, target, tokenFlags.Options())
@@ -68,11 +73,23 @@ it, use config or explain.`,
 			})
 		},
 	}
-	flags.bind(cmd.Flags(), formatEnv, formatCredentialProcess)
+	flags.bind(cmd.Flags(), formatEnv, formatCredentialProcess, formatExecCredential)
 	targetFlags.Bind(cmd.Flags())
 	tokenFlags.Bind(cmd.Flags())
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and print the token again whenever it changes")
 	return cmd
+}
+
+func checkFormat(format string, target *brokerv1.Target, login *brokerv1.LoginOptions, watch bool) error {
+	switch {
+	case format == formatCredentialProcess && (target.GetAws() == nil || watch):
+		return errors.New("-o credential-process needs --aws, and cannot go with --watch")
+	case format == formatExecCredential && (login.GetCluster() == "" || watch):
+		return errors.New("-o exec-credential needs --cluster, and cannot go with --watch")
+	case (format == formatCredentialProcess || format == formatEnv) && login != nil:
+		return fmt.Errorf("-o %s is for a cloud's token: for a login, use -o json", format)
+	}
+	return nil
 }
 
 // printChanges prints each token that differs from the last, if only in its
@@ -105,6 +122,8 @@ func printToken(w io.Writer, out output.Flag, token *client.Token) error {
 	switch out.Format {
 	case formatCredentialProcess:
 		return output.PrintJSON(w, credentialProcess(token))
+	case formatExecCredential:
+		return printExecCredential(w, token)
 	case formatEnv:
 		return output.PrintExports(w, tokenVariables(token))
 	default:
@@ -122,6 +141,8 @@ func tokenText(token *client.Token) string {
 	t.Field("Access key ID", secret.GetAws().GetAccessKeyId())
 	t.Field("Secret access key", secret.GetAws().GetSecretAccessKey())
 	t.Field("Session token", secret.GetAws().GetSessionToken())
+	t.Field("User name", secret.GetLogin().GetUsername())
+	t.Field("Password", secret.GetLogin().GetPassword())
 	return t.String()
 }
 

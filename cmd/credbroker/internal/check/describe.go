@@ -25,6 +25,9 @@ func describeAccess(a report.Access) string {
 	if a.Scope != "" {
 		text += ", scope " + a.Scope
 	}
+	if a.Login != "" {
+		text += ", login to " + a.Login
+	}
 	if a.NarrowedBy != "" {
 		text += fmt.Sprintf(", narrowed by %s, for %d s", a.NarrowedBy, a.Identity.AWS.Role.DurationSeconds)
 	}
@@ -117,6 +120,7 @@ func describeRole(link *plan.AWS) string {
 func describeGrant(o *object.Object) grantRow {
 	g, allows := o.Grant, phrases{}
 	allows.addIf(g.ExplainOnly, "explaining only")
+	allows.addIf(g.LoginsOnly, "logins only")
 	allows.addIf(g.Azure, "Azure")
 	allows.addIf(g.AllowGlobal, "the global credential")
 	allows.add("shared identity ", g.AllowIdentities...)
@@ -125,6 +129,9 @@ func describeGrant(o *object.Object) grantRow {
 	allows.add("source ", g.AllowSources...)
 	allows.add("role ", g.AWSRoleIdentities...)
 	allows.addIf(g.Session != nil, "narrowed sessions only")
+	for _, login := range g.Logins {
+		allows.add("", login.String())
+	}
 	allows.addIf(g.AllowEnrollment, "enrollment")
 	allows.addIf(g.AllowSTSEndpoint, "the STS endpoint")
 	allows.addIf(g.AllowEntraEndpoint, "the Entra endpoint")

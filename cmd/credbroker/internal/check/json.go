@@ -43,6 +43,7 @@ type accessRow struct {
 	Identity   string `json:"identity"`
 	Scope      string `json:"scope,omitempty"`
 	NarrowedBy string `json:"narrowed_by,omitempty"`
+	Login      string `json:"login,omitempty"`
 }
 
 type changeRow struct {
@@ -69,7 +70,7 @@ func (r *result) document() document {
 }
 
 func newAccessRow(a report.Access) accessRow {
-	return accessRow{a.Caller, a.Via.String(), a.Namespace, a.Source, identityOf(a), a.Scope, a.NarrowedBy}
+	return accessRow{a.Caller, a.Via.String(), a.Namespace, a.Source, identityOf(a), a.Scope, a.NarrowedBy, a.Login}
 }
 
 func newChangeRow(c *report.Change) changeRow {

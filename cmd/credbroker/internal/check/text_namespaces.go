@@ -69,8 +69,13 @@ func (o *overview) describe(ns report.Namespace, general bool) string {
 		for _, a := range rows {
 			granted[a.Source] = true
 			a.Source = o.label(ns, a.Source, general)
-			if o.detailed || a.Source == "" {
+			switch {
+			case o.detailed || a.Source == "":
 				a.Source = describeAccess(a)
+			case a.Login != "":
+				a.Source += ": logins"
+			case a.NarrowedBy != "":
+				a.Source += ": a narrowed session"
 			}
 			next.items = append(next.items, a.Source)
 		}

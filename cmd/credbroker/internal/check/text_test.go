@@ -100,3 +100,14 @@ func TestATenantsTextCannotActOnTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginAndANarrowedSessionAreNotShownAsTheWholeToken(t *testing.T) {
+	const onlyA = "{list: [a]}"
+	documents := list(fx.Namespace("a"), fx.Controller(onlyA), fx.Role("r", "", onlyA),
+		fx.Grant("g", "logins.example", "namespaces: "+onlyA, "aws: {}", "logins: {clusters: ['{namespace}-prod']}", "loginsOnly: true"),
+		fx.Grant("h", "narrow.example", "namespaces: "+onlyA, "aws: {}", "awsSession: {durationSeconds: 900}"))
+	overview, _ := run(documents, "-")
+	testenv.WantMentions(t, overview, "logins.example (certificate)\n    AWSClusterRoleIdentity/r: logins\n  narrow.example", "r: a narrowed session")
+	detail, _ := run(documents, "-", "--namespace=a")
+	testenv.WantMentions(t, strings.Join(strings.Fields(detail), " "), "login to cluster a-prod", "narrowed by CallerGrant/h, for 900 s")
+}

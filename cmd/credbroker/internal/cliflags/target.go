@@ -13,6 +13,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // cloudFlags lists the flags that mean something for one cloud only.
@@ -129,6 +130,7 @@ type TokenOptions struct {
 	azure       brokerv1.AzureTokenOptions
 	minValidity time.Duration
 	rejected    string
+	login       plan.LoginName
 }
 
 // Bind adds the flags to a command.
@@ -139,11 +141,14 @@ func (f *TokenOptions) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&f.azure.Claims, "claims", "", "Azure: the `JSON` of a claims challenge")
 	flags.DurationVar(&f.minValidity, "min-validity", 0, "have a new token fetched if the cached one expires sooner than this")
 	flags.StringVar(&f.rejected, "rejected-fingerprint", "", "the `fingerprint` of a token that the cloud refused")
+	flags.Var(loginFlag{plan.Registry, &f.login}, "registry", "ask for a login to the ECR or ACR registry at this `HOST`, in place of the token")
+	flags.Var(loginFlag{plan.Cluster, &f.login}, "cluster", "ask for a login to the EKS or AKS cluster of this `NAME`")
+	flags.Var(loginFlag{plan.Database, &f.login}, "database", "ask for a login to the RDS database at this `USER@HOST:PORT`")
 }
 
 // Options returns the options that the flags describe.
 func (f *TokenOptions) Options() *brokerv1.TokenOptions {
-	options := &brokerv1.TokenOptions{RejectedFingerprint: f.rejected}
+	options := &brokerv1.TokenOptions{RejectedFingerprint: f.rejected, Login: f.login.Options()}
 	if proto.Size(&f.azure) > 0 {
 		options.Azure = &f.azure
 	}
@@ -152,3 +157,26 @@ func (f *TokenOptions) Options() *brokerv1.TokenOptions {
 	}
 	return options
 }
+
+// loginFlag is one of the flags that share a login, of which only one may be set.
+type loginFlag struct {
+	service plan.Service
+	login   *plan.LoginName
+}
+
+func (f loginFlag) Set(name string) error {
+	if other := f.login.Service; other != "" && other != f.service {
+		return fmt.Errorf("it cannot go with --%s", other)
+	}
+	*f.login = plan.LoginName{Service: f.service, Name: name}
+	return nil
+}
+
+func (f loginFlag) String() string {
+	if f.login.Service != f.service {
+		return ""
+	}
+	return f.login.Name
+}
+
+func (loginFlag) Type() string { return "string" }

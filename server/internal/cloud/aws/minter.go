@@ -1,4 +1,4 @@
-// Package aws gets credentials from STS, through the AWS SDK.
+// Package aws gets credentials from STS, and logins with them, through the AWS SDK.
 package aws
 
 import (
@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ecr"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
 
@@ -30,12 +31,18 @@ type Minter struct {
 	sts        *cloud.Client
 	assertions *cloud.Assertions
 	own        *ownCredentials
+	ecrAPI     *ecr.Client
+	ecr        *cloud.Client
 }
 
-// NewMinter returns a Minter that calls STS through client. config holds the broker's
+// NewMinter returns a Minter that calls AWS over network. config holds the broker's
 // region, its own credentials and any endpoint override.
-func NewMinter(config sdk.Config, client *cloud.Client, assertions *cloud.Assertions) *Minter {
-	return &Minter{region: config.Region, api: sts.NewFromConfig(config), sts: client, assertions: assertions, own: &ownCredentials{provider: config.Credentials}}
+func NewMinter(config sdk.Config, network *cloud.Network, assertions *cloud.Assertions) *Minter {
+	return &Minter{
+		region: config.Region, assertions: assertions, own: &ownCredentials{provider: config.Credentials},
+		api: sts.NewFromConfig(config), sts: network.Client(plan.CloudAWS, "STS"),
+		ecrAPI: ecr.NewFromConfig(config), ecr: network.Client(plan.CloudAWS, "ECR"),
+	}
 }
 
 // Mint implements cloud.Minter.
@@ -194,7 +201,7 @@ func callOptions(exchange *cloud.Exchange, keys *cache.Token, c *plan.AWS) func(
 	return func(o *sts.Options) {
 		o.HTTPClient, o.Retryer, o.RetryMaxAttempts, o.Credentials = exchange, sdk.NopRetryer{}, 0, nil
 		if keys != nil {
-			o.Credentials = credentials.NewStaticCredentialsProvider(keys.AccessKeyID, keys.SecretAccessKey.Reveal(), keys.SessionToken.Reveal())
+			o.Credentials = providerOf(keys)
 		}
 		switch {
 		case c.Role != nil:
@@ -203,6 +210,10 @@ func callOptions(exchange *cloud.Exchange, keys *cache.Token, c *plan.AWS) func(
 			o.Region = plan.RegionIn(c.Keys.Partition, o.Region)
 		}
 	}
+}
+
+func providerOf(keys *cache.Token) credentials.StaticCredentialsProvider {
+	return credentials.NewStaticCredentialsProvider(keys.AccessKeyID, keys.SecretAccessKey.Reveal(), keys.SessionToken.Reveal())
 }
 
 // session returns nil for a reply that lacks a part.

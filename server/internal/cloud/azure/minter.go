@@ -1,4 +1,4 @@
-// Package azure gets tokens from Entra ID, through azidentity.
+// Package azure gets tokens from Entra ID, and logins with them, through the Azure SDK.
 package azure
 
 import (
@@ -28,14 +28,17 @@ const maxLifetime = 28 * time.Hour
 // Minter turns Azure credentials into tokens.
 type Minter struct {
 	cloud      resolver.AzureCloud
-	entra      *cloud.Client
+	entra, acr *cloud.Client
 	assertions *cloud.Assertions
 	signer     *signer
 }
 
-// NewMinter returns a Minter that calls the authority of azureCloud through entra.
-func NewMinter(azureCloud resolver.AzureCloud, entra *cloud.Client, assertions *cloud.Assertions) *Minter {
-	return &Minter{cloud: azureCloud, entra: entra, assertions: assertions, signer: newSigner()}
+// NewMinter returns a Minter that calls the authority of azureCloud over network.
+func NewMinter(azureCloud resolver.AzureCloud, network *cloud.Network, assertions *cloud.Assertions) *Minter {
+	return &Minter{
+		cloud: azureCloud, assertions: assertions, signer: newSigner(),
+		entra: network.Client(plan.CloudAzure, "Entra"), acr: network.Client(plan.CloudAzure, "ACR"),
+	}
 }
 
 // Mint implements cloud.Minter.

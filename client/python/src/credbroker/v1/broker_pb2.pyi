@@ -102,26 +102,40 @@ class GetClientConfigResponse(_message.Message):
     def __init__(self, identity: _Optional[_Union[Identity, _Mapping]] = ..., azure: _Optional[_Union[AzureConfig, _Mapping]] = ..., aws: _Optional[_Union[AWSConfig, _Mapping]] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("target", "options", "as_caller")
+    __slots__ = ("target", "options", "as_caller", "include_trust")
     TARGET_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     AS_CALLER_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_TRUST_FIELD_NUMBER: _ClassVar[int]
     target: Target
     options: TokenOptions
     as_caller: str
-    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., options: _Optional[_Union[TokenOptions, _Mapping]] = ..., as_caller: _Optional[str] = ...) -> None: ...
+    include_trust: bool
+    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., options: _Optional[_Union[TokenOptions, _Mapping]] = ..., as_caller: _Optional[str] = ..., include_trust: bool = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("steps", "identity", "refusal", "federation")
+    __slots__ = ("steps", "identity", "refusal", "federation", "trust")
     STEPS_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     FEDERATION_FIELD_NUMBER: _ClassVar[int]
+    TRUST_FIELD_NUMBER: _ClassVar[int]
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     identity: Identity
     refusal: Refusal
     federation: Federation
-    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., federation: _Optional[_Union[Federation, _Mapping]] = ...) -> None: ...
+    trust: _containers.RepeatedCompositeFieldContainer[Trust]
+    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., federation: _Optional[_Union[Federation, _Mapping]] = ..., trust: _Optional[_Iterable[_Union[Trust, _Mapping]]] = ...) -> None: ...
+
+class Trust(_message.Message):
+    __slots__ = ("source", "cloud_identity", "document")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    CLOUD_IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    cloud_identity: str
+    document: str
+    def __init__(self, source: _Optional[str] = ..., cloud_identity: _Optional[str] = ..., document: _Optional[str] = ...) -> None: ...
 
 class WhoAmIRequest(_message.Message):
     __slots__ = ()
@@ -196,14 +210,26 @@ class IdentityRef(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class TokenOptions(_message.Message):
-    __slots__ = ("azure", "min_validity", "rejected_fingerprint")
+    __slots__ = ("azure", "min_validity", "rejected_fingerprint", "login")
     AZURE_FIELD_NUMBER: _ClassVar[int]
     MIN_VALIDITY_FIELD_NUMBER: _ClassVar[int]
     REJECTED_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    LOGIN_FIELD_NUMBER: _ClassVar[int]
     azure: AzureTokenOptions
     min_validity: _duration_pb2.Duration
     rejected_fingerprint: str
-    def __init__(self, azure: _Optional[_Union[AzureTokenOptions, _Mapping]] = ..., min_validity: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., rejected_fingerprint: _Optional[str] = ...) -> None: ...
+    login: LoginOptions
+    def __init__(self, azure: _Optional[_Union[AzureTokenOptions, _Mapping]] = ..., min_validity: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., rejected_fingerprint: _Optional[str] = ..., login: _Optional[_Union[LoginOptions, _Mapping]] = ...) -> None: ...
+
+class LoginOptions(_message.Message):
+    __slots__ = ("registry", "cluster", "database")
+    REGISTRY_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    DATABASE_FIELD_NUMBER: _ClassVar[int]
+    registry: str
+    cluster: str
+    database: str
+    def __init__(self, registry: _Optional[str] = ..., cluster: _Optional[str] = ..., database: _Optional[str] = ...) -> None: ...
 
 class AzureTokenOptions(_message.Message):
     __slots__ = ("scopes", "tenant_id", "enable_cae", "claims")
@@ -218,20 +244,22 @@ class AzureTokenOptions(_message.Message):
     def __init__(self, scopes: _Optional[_Iterable[str]] = ..., tenant_id: _Optional[str] = ..., enable_cae: bool = ..., claims: _Optional[str] = ...) -> None: ...
 
 class Token(_message.Message):
-    __slots__ = ("azure", "aws", "expires_at", "refresh_at", "fingerprint", "identity")
+    __slots__ = ("azure", "aws", "login", "expires_at", "refresh_at", "fingerprint", "identity")
     AZURE_FIELD_NUMBER: _ClassVar[int]
     AWS_FIELD_NUMBER: _ClassVar[int]
+    LOGIN_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_AT_FIELD_NUMBER: _ClassVar[int]
     REFRESH_AT_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     azure: AzureToken
     aws: AWSToken
+    login: LoginToken
     expires_at: _timestamp_pb2.Timestamp
     refresh_at: _timestamp_pb2.Timestamp
     fingerprint: str
     identity: Identity
-    def __init__(self, azure: _Optional[_Union[AzureToken, _Mapping]] = ..., aws: _Optional[_Union[AWSToken, _Mapping]] = ..., expires_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., refresh_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., fingerprint: _Optional[str] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ...) -> None: ...
+    def __init__(self, azure: _Optional[_Union[AzureToken, _Mapping]] = ..., aws: _Optional[_Union[AWSToken, _Mapping]] = ..., login: _Optional[_Union[LoginToken, _Mapping]] = ..., expires_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., refresh_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., fingerprint: _Optional[str] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ...) -> None: ...
 
 class AzureToken(_message.Message):
     __slots__ = ("access_token",)
@@ -248,6 +276,14 @@ class AWSToken(_message.Message):
     secret_access_key: str
     session_token: str
     def __init__(self, access_key_id: _Optional[str] = ..., secret_access_key: _Optional[str] = ..., session_token: _Optional[str] = ...) -> None: ...
+
+class LoginToken(_message.Message):
+    __slots__ = ("username", "password")
+    USERNAME_FIELD_NUMBER: _ClassVar[int]
+    PASSWORD_FIELD_NUMBER: _ClassVar[int]
+    username: str
+    password: str
+    def __init__(self, username: _Optional[str] = ..., password: _Optional[str] = ...) -> None: ...
 
 class Identity(_message.Message):
     __slots__ = ("source", "level", "method", "subscription_id", "tenant_id", "client_id", "last_credential", "shared", "account_id", "arn")

@@ -84,7 +84,8 @@ class BrokerServiceServicer(object):
         """WatchToken sends the target's token at once, and again whenever it changes.
         The stream ends with the status that GetToken would give once that is an
         error, with Unauthenticated when the caller's certificate expires, and with
-        Unavailable when the broker shuts down.
+        Unavailable when the broker shuts down. It ends with IDENTITY_CHANGED rather
+        than move to another subscription or account, or to the global credential.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -13,6 +13,10 @@ spec:
     allowGlobal: true
     allowIdentities: [previews]
   aws: {}
+  logins:
+    registries: [example.azurecr.io, 222222222222.dkr.ecr.eu-west-1.amazonaws.com]
+    clusters: [prod]
+    databases: ["app@orders.abc123.eu-west-1.rds.amazonaws.com:5432"]
   allowStatus: true
 ---
 # For a second caller: each namespace's "app" may ask for that namespace alone.

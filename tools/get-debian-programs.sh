@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Unpacks promtool from Debian's or Ubuntu's package into the folder $1, without
-# root. conda-forge's prometheus leaves it out.
+# Unpacks promtool and docker-registry from Debian's or Ubuntu's packages into the
+# folder $1, without root. conda-forge has neither.
 set -euo pipefail
-mkdir -p "${1:?usage: get-promtool.sh FOLDER}"
+mkdir -p "${1:?usage: get-debian-programs.sh FOLDER}"
 bin=$(cd "$1" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -13,5 +13,6 @@ apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "AP
 "${apt[@]}" update
 # Newer releases give it a package of its own.
 "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus
-dpkg-deb --extract ./*.deb files
-install files/usr/bin/promtool "$bin"
+"${apt[@]}" download docker-registry
+for package in ./*.deb; do dpkg-deb --extract "$package" files; done
+install files/usr/bin/{promtool,docker-registry} "$bin"
