@@ -101,8 +101,10 @@ func (c *comparison) compareObject(key object.Key) {
 		delete(after, FactJumpRole)
 	}
 	if c.isClosed(key.Namespace) {
-		delete(before, FactHidesGlobal)
-		delete(before, FactStopsIdentity)
+		for _, fact := range []string{FactHidesGlobal, FactStopsIdentity} {
+			delete(before, fact)
+			delete(after, fact)
+		}
 	}
 	if c.before.verdicts[key].IsSource && c.after.verdicts[key].IsSource {
 		// A hub must list each tenant. That is part of adding or removing the Namespace, which has its own entry.
