@@ -226,7 +226,7 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 }
 
 func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
-	const seeds = 1 // Each takes some seconds. Raise it after a change to the diff.
+	const seeds = 2 // Each takes some seconds. Raise it after a change to the diff.
 	seen := map[string]int{}
 	for seed := range uint64(seeds) {
 		random, choices := rand.New(rand.NewPCG(seed, 0)), make([]int, maxChoices)
