@@ -35,8 +35,8 @@ func (r *Resolver) GrantsOf(ctx context.Context, caller string) (names []string,
 // ServiceAccounts, so those that only a wildcard names share that wildcard's.
 func (r *Resolver) LimitName(ctx context.Context, caller string) string {
 	view, err := r.reader.View(ctx, false)
-	if err != nil { // Its requests are refused too.
-		return caller
+	if err != nil { // A connection keeps this answer, so it must not be the more generous one.
+		return object.WildcardOf(caller)
 	}
 	name := caller
 	for pattern := range object.AllCallerPatterns(caller) {

@@ -75,10 +75,12 @@ func (r Request) describe() string {
 		return "Azure tokens"
 	case r.cloud == plan.CloudAzure:
 		return "Azure tokens for scope " + strconv.Quote(r.azure.scope)
-	case r.aws.identity != object.Key{}:
+	case r.cloud == plan.CloudAWS && r.aws.roleARN == "":
 		return "the AWS credentials of " + r.aws.identity.String()
+	case r.cloud == plan.CloudAWS:
+		return "AWS credentials"
 	}
-	return "AWS credentials"
+	return "tokens"
 }
 
 func invalid(field, format string, args ...any) error {

@@ -67,6 +67,10 @@ func TestCallersThatOnlyAWildcardNamesShareTheirLimits(t *testing.T) {
 			t.Errorf("%s is counted as %s, want %s", caller, got, want)
 		}
 	}
+	unsynced := newResolver(t, &unreliable{Reader: r.Reader(), n: 1}, resolver.Config{})
+	if got := unsynced.LimitName(t.Context(), prefix+"a/sa/x"); got != prefix+"a/sa/*" {
+		t.Errorf("while the grants cannot be read, it is counted as %s", got)
+	}
 	if got := testenv.Must(r.GrantsOf(t.Context(), deployerOfA)); !slices.Equal(got, list("any", "deployers")) {
 		t.Errorf("the deployer has the grants %q", got)
 	}

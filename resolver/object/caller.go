@@ -18,8 +18,13 @@ const anyLastSegment = "/*"
 // IsWildcard reports whether a grant's caller stands for any number of names.
 func IsWildcard(pattern string) bool { return strings.HasSuffix(pattern, anyLastSegment) }
 
-// WildcardOf returns a URI with "*" as its last segment.
-func WildcardOf(uri string) string { return uri[:strings.LastIndexByte(uri, '/')] + anyLastSegment }
+// WildcardOf returns a caller with "*" as its last segment, or unchanged if it has no segments.
+func WildcardOf(caller string) string {
+	if i := strings.LastIndexByte(caller, '/'); i >= 0 {
+		return caller[:i] + anyLastSegment
+	}
+	return caller
+}
 
 // CallerPatterns yields each way in which a grant can name caller when it acts for namespace: as it
 // is, with a path segment replaced by NamespaceSegment, and as the wildcard of that.
