@@ -145,7 +145,9 @@ func (e *environment) applyExample(file string) {
 			pod := &deployment.Spec.Template.Spec
 			pod.Containers[0].Image = workloadImage
 			pod.Containers[0].ImagePullPolicy = corev1.PullNever
-			pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: "AWS_EC2_METADATA_DISABLED", Value: "true"})
+			if noMetadata := (corev1.EnvVar{Name: "AWS_EC2_METADATA_DISABLED", Value: "true"}); !slices.Contains(pod.Containers[0].Env, noMetadata) {
+				pod.Containers[0].Env = append(pod.Containers[0].Env, noMetadata)
+			}
 			if len(pod.InitContainers) > 0 && pod.InitContainers[0].Args[0] == "serve" {
 				e.useSimulatedClouds(deployment.Namespace, pod, &pod.InitContainers[0])
 			}
