@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,7 +96,8 @@ func (e *environment) rotateAndRevoke(name string) {
 	}
 	wantTokenOf(name)
 
-	rotated := e.azureSecret(victim, name, name+"-rotated")
+	// A stream keeps to its first subscription.
+	rotated := strings.Replace(e.azureSecret(victim, name, name+"-rotated"), fx.Subscription(name+"-rotated"), fx.Subscription(name), 1)
 	e.Apply(t, rotated)
 	wantTokenOf(name + "-rotated")
 
