@@ -84,12 +84,15 @@ func newEnvironment(t *testing.T) *environment {
 	return e
 }
 
+// notBlank ends each file, since one with nothing in it would be taken for unfinished.
+const notBlank = "# the end"
+
 // start serves objects, besides the namespaces a and b and a grant for everything.
 func (e *environment) start(objects ...string) {
 	e.t.Helper()
 	fx.Write(e.t, e.dir, "grant.yaml", fx.GrantAll())
 	fx.Write(e.t, e.dir, "namespaces.yaml", fx.Namespace("a"), fx.Namespace("b"))
-	fx.Write(e.t, e.dir, "objects.yaml", objects...)
+	fx.Write(e.t, e.dir, "objects.yaml", fx.Join(objects...), notBlank)
 	e.reader = testenv.Must(folder.Open([]string{e.dir}, folder.Options{ServiceAccountTokens: filepath.Join(e.dir, "tokens"), Logger: e.options.Logger}))
 	e.server = testenv.Must(server.New(testenv.Must(resolver.New(e.wrap(e.reader), e.config)), e.sink, e.options))
 	e.listener = bufconn.Listen(64 << 10)
@@ -119,7 +122,7 @@ func (e *environment) apply(objects ...string) { e.write("objects.yaml", objects
 
 func (e *environment) write(file string, objects ...string) {
 	e.t.Helper()
-	fx.Write(e.t, e.dir, file, objects...)
+	fx.Write(e.t, e.dir, file, fx.Join(objects...), notBlank)
 	_, err := e.reader.View(e.t.Context(), true)
 	testenv.NoError(e.t, err)
 }

@@ -14,6 +14,7 @@ import (
 // model is a second, naive statement of who may have which identity. It shares no
 // code with the resolver. A name that is absent from a map does not exist.
 type model struct {
+	jumpRoles map[string]bool // as of the last manifests
 	*rand.Rand
 	gold, stopped map[string]bool // by namespace
 	grants        [4]modelGrant
@@ -191,8 +192,12 @@ func (m *model) manifests() []string {
 		objects = append(objects, when(m.shared[name].disabled, fx.Disabled(identity), identity),
 			fx.Secret(fx.BrokerNamespace, name, "AZURE_CLIENT_SECRET: "+fx.Password(name)))
 	}
+	was := m.jumpRoles
+	m.jumpRoles = map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(m.roles)) {
 		r := m.roles[name]
+		// A role stays a jump role for as long as it exists.
+		m.jumpRoles[name] = was[name] || slices.ContainsFunc(slices.Collect(maps.Values(m.roles)), func(other modelRole) bool { return other.source == name })
 		role := fx.Role(name, when(r.source == "", "", "Role/"+r.source), r.where.yaml("{}"),
 			when(r.tagged, fmt.Sprintf("tags: {%s: '{namespace}'}, transitiveTags: [%[1]s]", name), "tags: {}"))
 		objects = append(objects, when(r.disabled, fx.Disabled(role), role))
@@ -271,7 +276,7 @@ func (m *model) wantFromAzure(r modelRequest) string {
 }
 
 func (m *model) wantFromAWS(r modelRequest) string {
-	isSource := slices.ContainsFunc(slices.Collect(maps.Values(m.roles)), func(role modelRole) bool { return role.source == r.role })
+	isSource := m.jumpRoles[r.role]
 	ok := m.granted(r, func(g modelGrant) bool {
 		allRoles := g.aws && r.via != viaSTSEndpoint
 		return allRoles && g.sources || (allRoles || slices.Contains(g.roles, r.role)) && !isSource
