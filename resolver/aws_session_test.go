@@ -52,6 +52,7 @@ func TestAGrantsSessionNarrowsTheLastLink(t *testing.T) {
 		{name: "a policy beside the role's", objects: only(policy), target: fx.AWS("a", "Role/own"), reason: invalid, says: list("CallerGrant/g", "has its own")},
 		{name: "a policy for keys", objects: only(policy), target: fx.AWS("a", "Static/root"), reason: invalid, says: list("not a role")},
 		{name: "a duration for keys", objects: only(short), target: fx.AWS("a", "Static/root"), source: "AWSClusterStaticIdentity/root"},
+		{name: "another partition", objects: only(`inlinePolicy: '{"Resource": "arn:aws-cn:s3:::b"}'`), target: r, reason: invalid, says: list("partition aws-cn")},
 		{name: "another account's policy", objects: only("policyARNs: ['arn:aws:iam::999999999999:policy/p']"), target: r, reason: invalid, says: list("999999999999")},
 		{
 			name: "too long once it is filled in", objects: append(only(`inlinePolicy: '{"a": "`+strings.Repeat("{namespace}", 40)+`"}'`), fx.Namespace(strings.Repeat("n", 63))),
@@ -70,7 +71,8 @@ func TestAGrantsSessionNarrowsTheLastLink(t *testing.T) {
 		{name: "two that differ", objects: append(only(policy), grant("h", "aws: {}", short)), target: r, reason: invalid, says: list("CallerGrant/g and CallerGrant/h")},
 	}
 	for _, slip := range list("", "inlinePolicy: null", "inlinePolicy: ''", "policyARNs: []", "policyARNs: [null]", "durationSeconds: 0", "inlinePolcy: '{}'",
-		short+", policyARNs: null", "policyARNs: [none, 'arn:aws:iam::aws:policy/p']", `inlinePolicy: '{"a": "{namespce}"}'`, `inlinePolicy: '{"a": "${namespace}"}'`) {
+		short+", policyARNs: null", "policyARNs: [none, 'arn:aws:iam::aws:policy/p']", `inlinePolicy: '{"a": "{namespce}"}'`, `inlinePolicy: '{"a": "${namespace}"}'`,
+		`inlinePolicy: '{"a": "{{namespace}}"}'`, `inlinePolicy: '{"a": "{name-space}"}'`) {
 		rows = append(rows, decision{name: "invalid with " + slip, objects: only(slip), target: r, reason: brokerv1.ReasonCallerNotGranted})
 	}
 	decide(t, list(fx.Namespace("a"), fx.Static("root", "{}"), fx.Keys("root", "root"), fx.Role("jump", "Static/root", "{}"),

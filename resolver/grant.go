@@ -84,7 +84,12 @@ func (rs *resolution) notGranted(caller string, acceptExplainOnly bool) error {
 
 func (rs *resolution) authorizeExplainingOthers(caller string) error {
 	rs.check = "grant"
-	grants, err := rs.findGrants(nil, caller, rs.givesExplanation)
+	// Whoever may explain a token may explain the logins that are made from it.
+	token := *rs.req
+	token.login = nil
+	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
+		return rs.givesExplanation(g) || g.ExplainOnly && rs.covers(g, &token)
+	})
 	if err != nil {
 		return err
 	}

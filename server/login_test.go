@@ -137,6 +137,28 @@ func TestALoginIsKeptFreshAndNeverOutlastsWhatTheServiceHonours(t *testing.T) {
 	}, "awsSession: {durationSeconds: 900, inlinePolicy: '{}'}")
 }
 
+func TestALoginEndsWhenItsRegistrySaysSo(t *testing.T) {
+	eachLogin(t, registryLogins(), func(t *testing.T, e *environment, l login) {
+		const left = 20 * time.Minute // less than the token behind it has
+		usual := map[string]time.Duration{fx.ACR: 3 * time.Hour, fx.ECR: 12 * time.Hour}[l.options.GetLogin().GetRegistry()]
+		e.Registries.Inject(cloudsim.Fault{ExpirySkew: left - usual})
+		if got := time.Until(e.logIn(l).GetExpiresAt().AsTime()); got > left {
+			t.Errorf("it is said to last %v, want at most %v", got, left)
+		}
+	})
+}
+
+func TestWhoeverMayExplainATokenMayExplainAnothersLogin(t *testing.T) {
+	eachLogin(t, registryLogins(), func(t *testing.T, e *environment, l login) {
+		const onCall = "spiffe://t/on-call"
+		e.write("on-call.yaml", fx.Grant("on-call", onCall, "namespaces: {all: true}", "azure: {}", "aws: {}", "explainOnly: true"))
+		reply, err := e.as(onCall).Explain(t.Context(), &brokerv1.ExplainRequest{Target: l.target, Options: l.options, AsCaller: puller})
+		if reply.GetIdentity() == nil {
+			t.Errorf("got %v and %v", reply.GetRefusal(), err)
+		}
+	})
+}
+
 func TestALoginsStreamEndsWithItsGrant(t *testing.T) {
 	eachLogin(t, allLogins(), func(t *testing.T, e *environment, l login) {
 		s := e.watch(l.target, l.options)

@@ -22,7 +22,7 @@ type Session struct {
 
 // placeholderPattern matches what is meant as a placeholder. It matches neither JSON's braces nor
 // IAM's variables, such as ${aws:username}.
-var placeholderPattern = regexp.MustCompile(`\$?\{\s*[\w.]+\s*\}`)
+var placeholderPattern = regexp.MustCompile(`\$?\{+\s*[\w.-]+\s*\}+`)
 
 // parseSession returns nil for a session whose every limit has been lifted.
 func parseSession(o *Object, spec *v1alpha1.AWSSession, raw any) *Session {
@@ -70,5 +70,8 @@ func (s *Session) Narrow(role *plan.Role, namespace string) (narrowed *plan.Role
 		narrowed.PolicyARNs = append(narrowed.PolicyARNs, strings.ReplaceAll(arn, NamespaceSegment, namespace))
 	}
 	checkPolicyARNs(&problems, sessionPath, narrowed)
+	if other := otherPartition(narrowed); other != "" {
+		problems.Add(sessionPath+".inlinePolicy", hasOtherPartition, other, role.ARN.Partition)
+	}
 	return narrowed, problems
 }

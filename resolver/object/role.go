@@ -68,7 +68,9 @@ func parseRole(o *Object, spec v1alpha1.AWSRoleSpec, raw any) *plan.Role {
 	fields, _ := raw.(map[string]any)
 	checkSessionLimits(&o.Problems, "spec", fields, spec.DurationSeconds, role)
 	warnOfLiteralPlaceholder(o, role)
-	warnOfOtherPartition(o, role)
+	if other := otherPartition(role); other != "" {
+		o.warn(CodeWrongPartition, "spec.inlinePolicy", hasOtherPartition, other, role.ARN.Partition)
+	}
 	return role
 }
 
@@ -92,15 +94,17 @@ func checkSessionLimits(problems *Problems, path string, fields map[string]any, 
 	checkPolicyARNs(problems, path, role)
 }
 
-// warnOfOtherPartition finds an ARN in the policy that can match nothing that the role reaches. In a
+const hasOtherPartition = "has an ARN in partition %.20s, which matches nothing for a role in %s: write arn:%[2]s:"
+
+// otherPartition finds an ARN in the policy that can match nothing that the role reaches. In a
 // Deny, it would leave the session broader than it reads.
-func warnOfOtherPartition(o *Object, role *plan.Role) {
+func otherPartition(role *plan.Role) string {
 	for _, m := range partitionPattern.FindAllStringSubmatch(role.InlinePolicy, -1) {
 		if role.ARN.Partition != "" && m[1] != role.ARN.Partition {
-			o.warn(CodeWrongPartition, "spec.inlinePolicy", "has an ARN in partition %.20s, which matches nothing for a role in %s: write arn:%[2]s:", m[1], role.ARN.Partition)
-			return
+			return m[1]
 		}
 	}
+	return ""
 }
 
 func checkPolicyARNs(problems *Problems, path string, role *plan.Role) {
