@@ -33,7 +33,7 @@ func TestACertificateWaitsForItsTurnToSign(t *testing.T) {
 		app := cloudsim.App{TenantID: c.TenantID, ClientID: c.ClientID}
 		app.Certificates = append(app.Certificates, cert)
 		sim.Entra.SetApp(app)
-		m := NewMinter(testenv.Must(resolver.NamedAzureCloud("public")), cloud.NewNetwork(sim, nil).Client(plan.CloudAzure, "Entra"), nil)
+		m := NewMinter(testenv.Must(resolver.NamedAzureCloud("public")), cloud.NewNetwork(sim, nil), nil)
 		go func() {
 			_ = m.signer.limiter.Do(t.Context(), c.ConcurrencyKey, func(context.Context) error {
 				time.Sleep(time.Second)
