@@ -1,6 +1,7 @@
 package clients_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,13 +20,15 @@ func wantNowhere(t *testing.T, pattern string, globs ...string) {
 		}
 		for _, path := range paths {
 			for _, match := range regexp.MustCompile(pattern).FindAll(testenv.Must(os.ReadFile(path)), -1) {
-				t.Errorf("%s has: %s", path, match)
+				if !bytes.Contains(match, []byte("--output=exec-credential")) { // That goes to kubectl, and not to a log.
+					t.Errorf("%s has: %s", path, match)
+				}
 			}
 		}
 	}
 }
 
 func TestNoExampleOrGuidePrintsAToken(t *testing.T) {
-	const asArguments, asCommand = `args: \[token\b|- token$`, `(^|-- )credbroker token .*`
+	const asArguments, asCommand = `args: \[token\b.*|- token$`, `(^|-- )credbroker token .*`
 	wantNowhere(t, "(?m)"+asArguments+"|"+asCommand, "docs/tutorials/*.md", "docs/how-to/*.md", "deploy/examples/*.yaml", "examples/*/*.yaml")
 }
