@@ -18,6 +18,7 @@ func testInstallGuide(e *environment) {
 	e.paste(installWithCertManager)
 	e.paste(enableEndpoints)
 	e.paste(enableInjection)
+	e.paste(nameSecrets)
 	// Nothing listens at this HTTP proxy, and all that the release calls here is in the cluster.
 	e.shell(`helm upgrade credbroker deploy/chart --namespace credbroker-system --reset-then-reuse-values \
   --set keyvault.enroll=true,httpProxy.url=http://127.0.0.1:9`)

@@ -29,6 +29,7 @@ var (
 	installWithOwnSecrets  = command(installPage, "tls.secrets.broker=")
 	trustBroker            = command(installPage, "create configmap credbroker-trust")
 	enableEndpoints        = command(installPage, "sts.enabled=true")
+	nameSecrets            = command(installPage, "broker.secretNames=")
 	watchNamespaces        = command(installPage, "watchNamespaces=")
 	bindRoles              = command(installPage, "create rolebinding")
 	upgradeRelease         = command(installPage, "helm show crds")
