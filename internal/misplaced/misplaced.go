@@ -5,6 +5,7 @@ package misplaced
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -30,13 +31,16 @@ func Check(object metav1.Object, annotation string) error {
 }
 
 func nearest(entries map[string]string, annotation string) string {
-	want := nameOf(annotation)
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if name := nameOf(key); len(name) <= len(want)+maxEdits && levenshtein.ComputeDistance(name, want) <= maxEdits {
+		if IsMeantAs(key, annotation) {
 			return key
 		}
 	}
 	return ""
 }
 
-func nameOf(key string) string { return strings.ToLower(key[strings.LastIndex(key, "/")+1:]) }
+// IsMeantAs reports whether a key is nearly a known one, apart from its prefix.
+func IsMeantAs(key, known string) bool {
+	name, want := strings.ToLower(path.Base(key)), path.Base(known)
+	return len(name) <= len(want)+maxEdits && levenshtein.ComputeDistance(name, want) <= maxEdits
+}

@@ -1,13 +1,13 @@
 package object
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/misplaced"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 )
 
@@ -65,10 +65,10 @@ func (o *Object) readStrayKeys(place string, entries map[string]string) {
 	for i, key := range stray {
 		code, message := CodeUnknownKey, "is no "+place+" that credbroker reads: correct it, or remove it"
 		switch {
-		case isMeantAs(key, v1alpha1.AnnotationDisabled):
+		case misplaced.IsMeantAs(key, v1alpha1.AnnotationDisabled):
 			o.Disabled, o.DisabledBy = true, place+" "+strict.FieldPath("", key)
 			code, message = CodeMisplacedKey, "counts as the annotation "+v1alpha1.AnnotationDisabled+": write that, or remove this"
-		case isMeantAs(key, v1alpha1.AnnotationJumpRole):
+		case misplaced.IsMeantAs(key, v1alpha1.AnnotationJumpRole):
 			o.JumpRole = Marked
 			code, message = CodeMisplacedKey, "counts as the annotation "+v1alpha1.AnnotationJumpRole+"=true: write that, or remove this"
 		}
@@ -83,11 +83,6 @@ func isMeantAsOurs(key string) bool {
 	prefix, _, hasPrefix := strings.Cut(key, "/")
 	first, _, _ := strings.Cut(prefix, ".")
 	return hasPrefix && strict.IsTypoOf(strings.ToLower(first), "credbroker")
-}
-
-// isMeantAs reports whether a key is nearly a known one, apart from its prefix.
-func isMeantAs(key, known string) bool {
-	return strict.IsTypoOf(strings.ToLower(path.Base(key)), path.Base(known))
 }
 
 // ReadStatus reads the one part of a resource's status, as decoded from JSON, that affects a

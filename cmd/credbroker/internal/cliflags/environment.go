@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 )
 
@@ -79,17 +80,9 @@ func refuseEmpty(f *pflag.Flag, givenAs string, values []string) error {
 // variables are left alone, since Kubernetes and people's scripts set some.
 func refuseMisspelling(name string) error {
 	for _, entry := range os.Environ() {
-		if given, _, _ := strings.Cut(entry, "="); differByOneLetter(given, name) {
+		if given, _, _ := strings.Cut(entry, "="); levenshtein.ComputeDistance(given, name) == 1 {
 			return fmt.Errorf("the variable %s looks misspelt: rename it to %s, or unset it", given, name)
 		}
 	}
 	return nil
-}
-
-func differByOneLetter(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	restOfA, restOfB := a[min(1, len(a)):], b[min(1, len(b)):]
-	return restOfA == restOfB || restOfA == b || a == restOfB
 }
