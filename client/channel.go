@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
@@ -29,12 +31,15 @@ type channel struct {
 	serverName string
 
 	// At most one of these is set, and neither on a Unix socket.
-	certFiles  *mtls.Source
-	enrollment *enrollment
+	certFiles *mtls.Source
+	enroller  *enroll.Enroller
 
-	mu      sync.Mutex                 // guards replacing current, and closing closed
+	open     context.Context // ends at close
+	end      context.CancelFunc
+	renewing sync.WaitGroup
+
+	mu      sync.Mutex                 // guards replacing current, and closing it
 	current atomic.Pointer[connection] // nil until the first enrollment
-	closed  chan struct{}
 }
 
 type connection struct {
@@ -45,7 +50,8 @@ type connection struct {
 }
 
 func newChannel(broker string, options Options) (*channel, error) {
-	c := &channel{target: "dns:///" + broker, options: dialOptions(options), serverName: options.ServerName, closed: make(chan struct{})}
+	c := &channel{target: "dns:///" + broker, options: dialOptions(options), serverName: options.ServerName}
+	c.open, c.end = context.WithCancel(context.Background())
 	if path, ok := strings.CutPrefix(broker, "unix://"); ok && path != "" {
 		path, err := filepath.Abs(path)
 		if err != nil {
@@ -99,8 +105,8 @@ func (c *channel) connect(creds credentials.TransportCredentials, notAfter time.
 func (c *channel) connection() (*connection, error) {
 	conn := c.current.Load()
 	// While enrollment works, the broker's clock decides whether the certificate has expired.
-	if c.enrollment != nil && (conn == nil || (time.Now().After(conn.notAfter) && c.enrollment.Err() != nil)) {
-		return nil, c.enrollment.failure()
+	if c.enroller != nil && (conn == nil || (time.Now().After(conn.notAfter) && c.enroller.Err() != nil)) {
+		return nil, c.enrollmentFailure()
 	}
 	return conn, nil
 }
@@ -120,26 +126,14 @@ func (c *channel) reloadCertificate(rejected *connection) {
 }
 
 func (c *channel) close() error {
-	if c.enrollment != nil {
-		c.enrollment.stop()
-	}
+	c.end()
+	c.renewing.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isClosed() {
-		return nil
-	}
-	close(c.closed)
-	if conn := c.current.Load(); conn != nil {
+	if conn := c.current.Load(); conn != nil && conn.GetState() != connectivity.Shutdown {
 		return conn.Close()
 	}
 	return nil
 }
 
-func (c *channel) isClosed() bool {
-	select {
-	case <-c.closed:
-		return true
-	default:
-		return false
-	}
-}
+func (c *channel) isClosed() bool { return c.open.Err() != nil }

@@ -41,14 +41,10 @@ func (e *Error) Unwrap() error { return e.cause }
 // Refused reports whether the broker said no, so that tokens from before must no
 // longer be used. Any other failure is temporary.
 func (e *Error) Refused() bool {
-	switch e.Code {
-	case codes.Unavailable, codes.ResourceExhausted, codes.Internal:
-		return false
-	case codes.DeadlineExceeded, codes.Canceled:
+	if e.Code == codes.DeadlineExceeded || e.Code == codes.Canceled {
 		return e.Reason != "" // Without a reason these come from the client.
-	default:
-		return true
 	}
+	return !retry.IsTemporary(e.Code)
 }
 
 // GRPCStatus lets status.Code read the error.

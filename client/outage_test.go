@@ -158,3 +158,39 @@ func TestATokenThatTheCloudRejectedIsNeverAFallback(t *testing.T) {
 		})
 	}
 }
+
+func TestALoginIsAFallbackOnlyForTheSameLogin(t *testing.T) {
+	login := func(ctx context.Context, target *brokerv1.Target) (*brokerv1.Token, error) {
+		token, err := second(ctx, target)
+		token.Cloud = &brokerv1.Token_Login{Login: &brokerv1.LoginToken{Password: "password"}}
+		return token, err
+	}
+	registry := client.RegistryLogin("a.azurecr.io")
+	withCachedToken(t, "", func(t *testing.T, broker *scripted.Broker, c *client.Client) {
+		broker.Script(login)
+		testenv.Must(c.Token(t.Context(), teamA, registry))
+		broker.Kill()
+		if token, err := c.Token(t.Context(), teamA, registry); token.Reveal().GetLogin().GetPassword() != "password" {
+			t.Errorf("got %v, %v", token, err)
+		}
+		for _, other := range []*brokerv1.TokenOptions{client.RegistryLogin("b.azurecr.io"), client.ClusterLogin("a.azurecr.io"), client.DatabaseLogin("a.azurecr.io")} {
+			_ = wantError(t, c, teamA, other)
+		}
+		wantToken(t, c, "first")
+
+		broker.Script(refusal)
+		broker.Resume()
+		time.Sleep(time.Minute) // The client connects again.
+		_ = wantError(t, c, teamA, nil)
+		broker.Kill()
+		_ = wantError(t, c, teamA, registry)
+	})
+}
+
+func TestATargetOfNoKnownCloudGetsNoAzureToken(t *testing.T) {
+	withCachedToken(t, "", func(t *testing.T, _ *scripted.Broker, c *client.Client) {
+		if err := wantError(t, c, &brokerv1.Target{Namespace: "team-a"}, nil); err.Reason != brokerv1.ReasonInternal {
+			t.Errorf("got %#v", err)
+		}
+	})
+}

@@ -113,9 +113,9 @@ func attempt[T any](ctx context.Context, c *Client, timeout time.Duration, do ca
 			return reply, &Error{Code: codes.Canceled, Message: "the client is closed", cause: net.ErrClosed}
 		case replaced && (certificateRejected || (failure.brokerDown() && limited.Err() == nil)):
 			continue
-		case certificateRejected && c.channel.enrollment != nil:
-			c.channel.enrollment.RenewEarly()
-			failure = c.channel.enrollment.failure()
+		case certificateRejected && c.channel.enroller != nil:
+			c.channel.enroller.RenewEarly()
+			failure = c.channel.enrollmentFailure()
 		}
 		if !failure.Refused() {
 			failure.cause = ctx.Err()
@@ -140,7 +140,7 @@ func (c *Client) sleep(ctx context.Context, pause time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.channel.closed:
+	case <-c.channel.open.Done():
 		return net.ErrClosed
 	}
 }

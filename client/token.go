@@ -31,10 +31,13 @@ type Token struct {
 
 // checkKind fails unless the broker sent what was asked for.
 func checkKind(target *brokerv1.Target, options *brokerv1.TokenOptions, sent *brokerv1.Token) error {
-	complete, missing := sent.GetAzure().GetAccessToken() != "", "token for the target's cloud"
-	if options.GetLogin() != nil {
+	complete, missing := false, "token for the target's cloud"
+	switch {
+	case options.GetLogin() != nil:
 		complete, missing = sent.GetLogin().GetPassword() != "", "login: upgrade the broker"
-	} else if target.GetAws() != nil {
+	case target.GetAzure() != nil:
+		complete = sent.GetAzure().GetAccessToken() != ""
+	case target.GetAws() != nil:
 		complete = sent.GetAws().GetAccessKeyId() != "" && sent.GetAws().GetSecretAccessKey() != ""
 	}
 	if !complete {

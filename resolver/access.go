@@ -116,9 +116,21 @@ func (r *Resolver) ForStatus() *Resolver {
 	return &restricted
 }
 
-// accepts reports whether g counts for r.
+// accepts reports whether g counts for r. An endpoint has no status.
 func (r *Resolver) accepts(g *object.Grant) bool {
-	return r.access.Accepts(g) && (!r.forStatus || g.AllowStatus)
+	return r.access.Accepts(g) && (!r.forStatus || g.AllowStatus && !r.access.OwnNamespaceOnly())
+}
+
+// Clouds returns those in which g gives r's callers something: tokens, logins or, after ForStatus, status.
+func (r *Resolver) Clouds(g *object.Grant) []plan.Cloud {
+	return slices.DeleteFunc([]plan.Cloud{plan.CloudAzure, plan.CloudAWS}, func(cloud plan.Cloud) bool {
+		return !r.accepts(g) || !r.access.gives(cloud) || !g.Covers(cloud) || g.IsExplainOnly() && !r.forStatus
+	})
+}
+
+// OnlyExplains reports whether g gives nothing but explanations, by any way in.
+func OnlyExplains(g *object.Grant) bool {
+	return g.IsExplainOnly() && !g.AllowStatus && !Enrolled.Accepts(g)
 }
 
 // requirement says what a grant needs in order to count for r. It is empty if every grant counts.
@@ -139,16 +151,16 @@ func (r *Resolver) Allows(g *object.Grant, namespace string, credential object.K
 	if !r.accepts(g) {
 		return false
 	}
-	azure, aws := g.Azure && r.access.gives(plan.CloudAzure), r.access.gives(plan.CloudAWS)
+	azure, aws := g.Azure != nil && r.access.gives(plan.CloudAzure), r.access.gives(plan.CloudAWS)
 	unlisted, broad := !r.access.rule().listedOnly, !r.access.OwnNamespaceOnly()
 	switch credential.Kind {
 	case object.KindSecret:
-		return azure && (credential != r.globalSecret || broad && g.AllowGlobal)
+		return azure && (credential != r.globalSecret || broad && g.Azure.AllowGlobal)
 	case v1alpha1.KindAzureSharedIdentity:
-		return azure && (g.ListsSharedIdentity(credential, namespace) || unlisted && slices.Contains(g.AllowIdentities, "*"))
+		return azure && (g.ListsSharedIdentity(credential, namespace) || unlisted && slices.Contains(g.Azure.AllowIdentities, "*"))
 	case v1alpha1.KindAWSClusterControllerIdentity, v1alpha1.KindAWSClusterStaticIdentity,
 		v1alpha1.KindAWSClusterRoleIdentity, v1alpha1.KindAWSServiceAccountIdentity:
-		return aws && (g.ListsRole(credential, namespace) || unlisted && g.AWS) && (!isSource || broad && g.AllowsSource(credential))
+		return aws && (g.ListsRole(credential, namespace) || unlisted && g.AWS != nil) && (!isSource || broad && g.AllowsSource(credential))
 	}
 	return false
 }

@@ -1,13 +1,11 @@
 package resolver
 
 import (
-	"context"
 	"slices"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -63,10 +61,9 @@ func (rs *resolution) findIdentity() (*object.Object, error) {
 		return rs.selectRole()
 	}
 	key := rs.req.aws.identity
-	o, err := rs.view.Get(rs.ctx, key)
-	switch {
-	case err != nil || o != nil:
-		return o, err
+	switch o := rs.get(key); {
+	case o != nil:
+		return o, nil
 	case key == object.ControllerIdentityKey:
 		return nil, refusal.New(brokerv1.ReasonCredentialNotFound, key.String(),
 			"does not exist, so nobody may use the broker's own credentials: name another identity, or create it")
@@ -98,14 +95,13 @@ func (rs *resolution) followSources(chain []*object.Object) ([]*object.Object, e
 		if len(chain) == maxLinks {
 			return nil, invalidField(chain[0], field, "makes a chain of more than %d identities: shorten it", maxLinks)
 		}
-		source, err := rs.view.Get(rs.ctx, key)
-		switch {
-		case err != nil:
+		fix := "name an identity that exists, and not its Secret"
+		if key == object.ControllerIdentityKey {
+			fix = "create it, or name another source"
+		}
+		source, err := rs.follow(o, field, key, fix)
+		if err != nil {
 			return nil, err
-		case source == nil && key == object.ControllerIdentityKey:
-			return nil, missingReference(o, field, key, "create it, or name another source")
-		case source == nil:
-			return nil, missingReference(o, field, key, "name an identity that exists, and not its Secret")
 		}
 		chain = append(chain, source)
 	}
@@ -123,28 +119,13 @@ func (rs *resolution) checkLinkAdmits(o, leaf *object.Object) error {
 	return err
 }
 
-// IsSource reports whether roles can be assumed with o, which may be of any kind. Whoever holds a
-// source can assume every role behind it, whichever namespaces those roles admit.
-func IsSource(ctx context.Context, view catalog.View, o *object.Object) (bool, error) {
-	switch o.Key.Kind {
-	case v1alpha1.KindAWSClusterControllerIdentity, v1alpha1.KindAWSClusterStaticIdentity:
-		return true, nil
-	case v1alpha1.KindAWSClusterRoleIdentity:
-		if o.JumpRole.IsSet() { // A consistent read can be ahead of the view.
-			return true, nil
-		}
-		return view.IsSource(ctx, o.Key)
-	}
-	return false, nil
-}
-
 func (rs *resolution) checkSourceGranted(leaf *object.Object) error {
 	if rs.isGranted(leaf.Key, true) {
 		return nil
 	}
 	rs.check = "hand-out"
-	if isSource, err := IsSource(rs.ctx, rs.view, leaf); err != nil || !isSource {
-		return err
+	if !rs.isSource(leaf) {
+		return nil
 	}
 	fix := "use a role, or list it in aws.allowSources"
 	if rs.access.OwnNamespaceOnly() {

@@ -41,7 +41,7 @@ func (rs *resolution) planChain(chain []*object.Object) (_ *plan.AWS, err error)
 }
 
 func (rs *resolution) readStaticKeys(identity *object.Object, link *plan.Common) (*plan.StaticKeys, error) {
-	o, err := rs.getSecretOf(identity, identity.Identity.Secret)
+	o, err := rs.getSecretOf(identity)
 	if err != nil {
 		return nil, err
 	}

@@ -26,11 +26,7 @@ func (r *Resolver) ParseRole(namespace string, arn plan.RoleARN) (Request, error
 func (rs *resolution) selectRole() (*object.Object, error) {
 	var roles []*object.Object
 	for _, arn := range [...]string{rs.req.aws.roleARN, ""} {
-		candidates, err := rs.view.Find(rs.ctx, object.RolesWithARN(arn))
-		if err != nil {
-			return nil, err
-		}
-		for _, role := range candidates {
+		for _, role := range rs.find(object.RolesWithARN(arn)) {
 			if rs.isGranted(role.Key, false) && !role.CertainlyExcludes(rs.namespace) {
 				roles = append(roles, role)
 			}

@@ -23,10 +23,7 @@ func (rs *resolution) narrowSession(p *plan.Plan, leaf *object.Object) error {
 		return nil
 	}
 	rs.check = "session"
-	isSource, err := IsSource(rs.ctx, rs.view, leaf)
-	if err != nil {
-		return err
-	}
+	isSource := rs.isSource(leaf)
 	grants := slices.DeleteFunc(slices.Clone(rs.grants), func(o *object.Object) bool { return !rs.Allows(o.Grant, rs.req.namespace, leaf.Key, isSource) })
 	slices.SortFunc(grants, byName)
 	if i := slices.IndexFunc(grants, func(o *object.Object) bool { return o.Grant.Session == nil }); i >= 0 {

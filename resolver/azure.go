@@ -43,11 +43,7 @@ func (rs *resolution) chooseAzure() (*plan.Plan, error) {
 
 	rs.check = "namespace credential"
 	key := secretKey(rs.req.namespace, namespaceSecretName)
-	o, err := rs.view.Get(rs.ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	if o != nil {
+	if o := rs.get(key); o != nil {
 		return rs.useSecret(o, brokerv1.Level_LEVEL_NAMESPACE)
 	}
 	if rs.tracing {
@@ -94,10 +90,8 @@ func (rs *resolution) findOwner(ref *object.OwnerRef) (*object.Object, error) {
 		return nil, refusal.New(brokerv1.ReasonCredentialInvalid, key.String(),
 			"is an owner of a kind that the broker does not read: add %s to --azure-owner-kinds", ref.Kind)
 	}
-	o, err := rs.view.Get(rs.ctx, key)
+	o := rs.get(key)
 	switch {
-	case err != nil:
-		return nil, err
 	case o == nil && rs.req.azure.deleting:
 		rs.skip(key.String(), "is gone, and the resource being deleted recorded no credential")
 		return nil, nil
@@ -112,10 +106,7 @@ func (rs *resolution) findOwner(ref *object.OwnerRef) (*object.Object, error) {
 
 func (rs *resolution) useNamedSecret(name string, level brokerv1.Level, namedBy string) (*plan.Plan, error) {
 	key := secretKey(rs.req.namespace, name)
-	o, err := rs.view.Get(rs.ctx, key)
-	if err != nil {
-		return nil, err
-	}
+	o := rs.get(key)
 	if o == nil {
 		return nil, refusal.New(brokerv1.ReasonCredentialNotFound, key.String(), "does not exist, and is %s: create it, or name another", namedBy)
 	}
@@ -127,10 +118,7 @@ func (rs *resolution) useGlobalSecret(namespaceSecret object.Key) (*plan.Plan, e
 		return nil, refusal.New(brokerv1.ReasonCredentialNotFound, namespaceSecret.String(),
 			"does not exist, and a resource that last used Secret %q never falls back to the global credential: restore that Secret, or name one with credential-from", last)
 	}
-	o, err := rs.view.Get(rs.ctx, rs.globalSecret)
-	if err != nil {
-		return nil, err
-	}
+	o := rs.get(rs.globalSecret)
 	if o == nil || isBlankGlobal(o) {
 		return nil, refusal.New(brokerv1.ReasonCredentialNotFound, namespaceSecret.String(),
 			"does not exist, and there is no global credential in %s: create one of them, or name a Secret with credential-from", rs.globalSecret)
@@ -140,6 +128,6 @@ func (rs *resolution) useGlobalSecret(namespaceSecret object.Key) (*plan.Plan, e
 
 // isBlankGlobal reports whether the global Secret holds settings but no credential.
 func isBlankGlobal(o *object.Object) bool {
-	c, _ := o.Secret.AsGlobalCredential()
+	c, _ := o.Secret.AsGlobalIDs()
 	return len(o.Problems) == 0 && c.SubscriptionID == ""
 }

@@ -49,7 +49,10 @@ func (rs *resolution) useSecret(o *object.Object, level brokerv1.Level) (*plan.P
 }
 
 func (rs *resolution) passAzure(source *object.Object, c *object.AzureSecret) {
-	rs.pass(source.Name, "client ", c.ClientID, ", by ", methodName(c.Method))
+	if rs.tracing {
+		method := strings.ReplaceAll(strings.TrimPrefix(c.Method.String(), "METHOD_"), "_", " ")
+		rs.pass(source.Name, "client ", c.ClientID, ", by ", strings.ToLower(method))
+	}
 }
 
 // planAzure completes p with the credential that source defines.
@@ -80,7 +83,7 @@ func (rs *resolution) planAzure(p *plan.Plan, source *object.Object, c *object.A
 func (rs *resolution) hasUsualScope() bool {
 	req := &rs.req.azure
 	return req.resource == "" || strings.HasPrefix(req.scope, req.resource) ||
-		slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return slices.Contains(o.Grant.Scopes, req.scope) })
+		slices.ContainsFunc(rs.grants, func(o *object.Object) bool { return slices.Contains(o.Grant.Azure.Scopes, req.scope) })
 }
 
 func (rs *resolution) checkSubscription(p *plan.Plan) error {
@@ -123,6 +126,14 @@ func (rs *resolution) chooseTenant(source *object.Object, c *object.AzureSecret)
 		"cannot be used in tenant %s, which options.azure.tenant_id names: %s", tenant, fix)
 }
 
+// checkSecret is checkValid for an Azure Secret, whose certificate may outlast the caller's deadline.
+func (rs *resolution) checkSecret(o *object.Object, problems object.Problems) error {
+	if len(problems) > 0 && rs.ctx.Err() != nil {
+		return refusal.New(brokerv1.ReasonNotSynced, o.Name, "was not read before the call ended: try again").Because(rs.ctx.Err())
+	}
+	return checkValid(o, problems)
+}
+
 // readAzureSecret makes the checks of a Secret that do not depend on the request.
 func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, plan.Common, error) {
 	common := commonOf(o)
@@ -136,8 +147,8 @@ func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, pl
 			return nil, common, refusal.New(brokerv1.ReasonCredentialNotFound, o.Name, "has a blank subscription, so it holds no credential: name another Secret")
 		}
 	}
-	c, problems := read(o.Secret)
-	if err := checkValid(o, problems); err != nil {
+	c, problems := read(o.Secret, rs.ctx)
+	if err := rs.checkSecret(o, problems); err != nil {
 		return nil, common, err
 	}
 	if err := rs.checkEndpoints(o, c); err != nil {
@@ -193,15 +204,15 @@ func (rs *resolution) checkBrokerIdentityUse(o *object.Object, c *object.AzureSe
 	if err := rs.checkNotSharedIdentity(o, c.ClientID); err != nil {
 		return err
 	}
-	global, err := rs.view.Get(rs.ctx, rs.globalSecret)
-	if err != nil || global == nil {
-		return err
+	global := rs.get(rs.globalSecret)
+	if global == nil {
+		return nil
 	}
 	if err := checkValid(global, global.Problems); err != nil {
 		return err
 	}
 	// Its client ID is enough, even if the rest is invalid.
-	switch g, problems := global.Secret.AsGlobalCredential(); {
+	switch g, problems := global.Secret.AsGlobalIDs(); {
 	case len(problems) == 0 && g.ClientID == "" && c.Method != brokerv1.Method_METHOD_MANAGED_IDENTITY:
 		// A system-assigned identity trusts no token of the broker's.
 	case g.ClientID == c.ClientID:
@@ -211,14 +222,3 @@ func (rs *resolution) checkBrokerIdentityUse(o *object.Object, c *object.AzureSe
 	}
 	return nil
 }
-
-// methodName returns a method as words, such as "client secret".
-func methodName(m brokerv1.Method) string { return methodNames[m] }
-
-var methodNames = func() map[brokerv1.Method]string {
-	names := map[brokerv1.Method]string{}
-	for number, name := range brokerv1.Method_name {
-		names[brokerv1.Method(number)] = strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(name, "METHOD_")), "_", " ")
-	}
-	return names
-}()

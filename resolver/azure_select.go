@@ -31,10 +31,7 @@ func (rs *resolution) selectClient() (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets, err := rs.view.Find(rs.ctx, object.SecretsWithClientID(rs.req.namespace, clientID))
-	if err != nil {
-		return nil, err
-	}
+	secrets := rs.find(object.SecretsWithClientID(rs.req.namespace, clientID))
 	if identity != nil {
 		if err := rs.checkNotStopped(identity, secrets); err != nil {
 			return nil, err
@@ -67,14 +64,7 @@ func (rs *resolution) selectClient() (*plan.Plan, error) {
 // nil if none has that ID. Disabled and invalid identities count. Otherwise, breaking one would
 // select another credential.
 func (rs *resolution) selectSharedIdentity(clientID string) (*object.Object, error) {
-	same, err := rs.view.Find(rs.ctx, object.IdentitiesWithClientID(clientID))
-	if err != nil {
-		return nil, err
-	}
-	unreadable, err := rs.view.Find(rs.ctx, object.IdentitiesWithClientID(""))
-	if err != nil {
-		return nil, err
-	}
+	same, unreadable := rs.find(object.IdentitiesWithClientID(clientID)), rs.find(object.IdentitiesWithClientID(""))
 	var granted []*object.Object
 	admitting := 0
 	for _, o := range slices.Concat(same, unreadable) {
@@ -109,10 +99,7 @@ func (rs *resolution) selectSharedIdentity(clientID string) (*object.Object, err
 // checkNotStopped refuses a shared identity if the namespace has a disabled Secret for it, although
 // the request does not go through that Secret. withClientID are its Secrets with the identity's client ID.
 func (rs *resolution) checkNotStopped(identity *object.Object, withClientID []*object.Object) error {
-	naming, err := rs.view.Find(rs.ctx, object.SecretsNaming(rs.req.namespace, identity.Key.Name))
-	if err != nil {
-		return err
-	}
+	naming := rs.find(object.SecretsNaming(rs.req.namespace, identity.Key.Name))
 	for _, o := range slices.Concat(withClientID, naming) {
 		if o.Disabled {
 			return checkUsable(o)

@@ -45,11 +45,7 @@ func sharedIdentityKey(name string) object.Key {
 }
 
 func (rs *resolution) getSharedIdentity(secret *object.Object, name string) (*object.Object, error) {
-	o, err := rs.view.Get(rs.ctx, sharedIdentityKey(name))
-	if err == nil && o == nil {
-		err = missingReference(secret, object.KeySharedIdentity, sharedIdentityKey(name), "create it, or name another")
-	}
-	return o, err
+	return rs.follow(secret, object.KeySharedIdentity, sharedIdentityKey(name), "create it, or name another")
 }
 
 // identitiesOf returns the AzureSharedIdentity objects that a Secret may stand for: at least one, or an error.
@@ -58,11 +54,10 @@ func (rs *resolution) identitiesOf(secret *object.Object, c *object.AzureSecret)
 		o, err := rs.getSharedIdentity(secret, c.SharedIdentity)
 		return []*object.Object{o}, err
 	}
-	same, err := rs.view.Find(rs.ctx, object.IdentitiesWithClientID(c.ClientID))
-	if err == nil && len(same) == 0 {
-		err = invalidField(secret, object.KeyClientID, "is no AzureSharedIdentity's, which the tenant adfs needs: create one, or give the real tenant")
+	if same := rs.find(object.IdentitiesWithClientID(c.ClientID)); len(same) > 0 {
+		return same, nil
 	}
-	return same, err
+	return nil, invalidField(secret, object.KeyClientID, "is no AzureSharedIdentity's, which the tenant adfs needs: create one, or give the real tenant")
 }
 
 // validateReference checks, without a request, a Secret that stands for an identity.
@@ -72,14 +67,14 @@ func (rs *resolution) validateReference(secret *object.Object, c *object.AzureSe
 	if err != nil {
 		return err
 	}
-	namespace, err := rs.view.Get(rs.ctx, namespaceKey(secret.Key.Namespace))
+	namespace := rs.get(namespaceKey(secret.Key.Namespace))
 	mayAdmit := func(o *object.Object) bool {
 		return len(o.Problems) > 0 || o.AzureIdentity.Allowed.Has(secret.Key.Namespace, namespace)
 	}
-	if err == nil && !slices.ContainsFunc(identities, mayAdmit) {
+	if !slices.ContainsFunc(identities, mayAdmit) {
 		return refusal.New(brokerv1.ReasonNamespaceNotAllowed, secret.Name, "names %s, which does not admit its namespace: add it to spec.allowedNamespaces", identities[0].Name)
 	}
-	return err
+	return nil
 }
 
 // useSharedIdentity completes p with an identity that the request may use.
@@ -103,13 +98,13 @@ func (rs *resolution) readSharedIdentity(o *object.Object) (*object.AzureSecret,
 	id := o.AzureIdentity
 	c, federation := object.AzureSecret{Method: brokerv1.Method_METHOD_WORKLOAD_IDENTITY}, rs.ownFederation
 	if id.Secret != (object.Key{}) {
-		secret, err := rs.getSecretOf(o, id.Secret)
+		secret, err := rs.getSecretOf(o)
 		if err != nil {
 			return nil, common, err
 		}
 		dependOn(&common, secret.Life, secret.Revision)
-		material, problems := secret.Secret.AsSharedIdentitySecret()
-		if err := checkValid(secret, problems); err != nil {
+		material, problems := secret.Secret.AsSharedIdentitySecret(rs.ctx)
+		if err := rs.checkSecret(secret, problems); err != nil {
 			return nil, common, err
 		}
 		rs.pass(secret.Name, "holds the credential of ", o.Name)
@@ -125,16 +120,12 @@ func (rs *resolution) readSharedIdentity(o *object.Object) (*object.AzureSecret,
 // identity and has a shared identity's client ID, which would bypass that identity's
 // checks. A disabled or invalid identity counts too.
 func (rs *resolution) checkNotSharedIdentity(secret *object.Object, clientID string) error {
-	same, err := rs.view.Find(rs.ctx, object.IdentitiesWithClientID(clientID))
-	if err != nil {
-		return err
-	}
-	if len(same) > 0 {
+	if len(rs.find(object.IdentitiesWithClientID(clientID))) > 0 {
 		return invalidField(secret, object.KeyClientID, "is an AzureSharedIdentity's: name that identity in %s instead", object.KeySharedIdentity)
 	}
-	unreadable, err := rs.view.Find(rs.ctx, object.IdentitiesWithClientID(""))
-	if err != nil || len(unreadable) == 0 {
-		return err
+	unreadable := rs.find(object.IdentitiesWithClientID(""))
+	if len(unreadable) == 0 {
+		return nil
 	}
 	return invalidField(slices.MinFunc(unreadable, byName), "spec.clientID",
 		"must be a GUID, to tell it from those of tenants that share the broker's identity: correct it")

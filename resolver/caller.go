@@ -62,20 +62,15 @@ func (r *Resolver) CheckCaller(ctx context.Context, caller, namespace string) er
 		return err
 	}
 	rule := r.access.rule()
-	if rule.callerGrants != nil {
-		if grants, err := view.Find(ctx, rule.callerGrants(caller)); err != nil || len(grants) > 0 {
-			return err
-		}
-	}
 	rs := resolution{Resolver: r, ctx: ctx, view: view, req: &Request{namespace: namespace}}
 	// An endpoint gives tokens and nothing else.
-	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
-		return r.accepts(g) && (rule.endpoint == "" || !g.ExplainOnly && !g.LoginsOnly)
-	})
-	if err != nil || len(grants) > 0 {
-		return err
+	letsIn := func(g *object.Grant) bool {
+		return r.accepts(g) && (rule.endpoint == "" || !g.IsExplainOnly() && !g.IsLoginsOnly())
 	}
-	return refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s use %s: add one that names it and has %s", caller, rule.title, rule.fields)
+	if rule.callerGrants != nil && len(rs.find(rule.callerGrants(caller))) > 0 || len(rs.findGrants(caller, letsIn)) > 0 {
+		return rs.failure
+	}
+	return rs.orFailure(refusal.New(brokerv1.ReasonCallerNotGranted, "", "no CallerGrant lets %s use %s: add one that names it and has %s", caller, rule.title, rule.fields))
 }
 
 func isCallerName(s string) bool {

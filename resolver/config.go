@@ -87,6 +87,17 @@ func (c Config) complete() (Config, error) {
 	return c, nil
 }
 
+// SharingFlag returns a flag under which tenants' Secrets may rely on the broker's own identity, or "".
+func (c Config) SharingFlag() string {
+	switch {
+	case len(c.AzureSharedFederation) > 0:
+		return "--azure-shared-federation"
+	case c.AzureAllowPodIdentity:
+		return "--azure-allow-pod-identity"
+	}
+	return ""
+}
+
 func (c Config) globalSecret() object.Key {
 	namespace, name, _ := strings.Cut(c.AzureGlobalSecret, "/")
 	return secretKey(namespace, name)

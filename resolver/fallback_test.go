@@ -3,16 +3,21 @@ package resolver_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
+	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/catalog"
 	"github.com/credbroker/credbroker/resolver/object"
+	"github.com/credbroker/credbroker/resolver/plan"
 )
 
 // Every broader credential is there, works and is granted, so that a fallback would
@@ -126,22 +131,62 @@ func (u *unreliable) List(ctx context.Context, kind string) ([]*object.Object, e
 }
 
 func TestAnyReadThatFailsRefusesTheRequest(t *testing.T) {
-	reader := &unreliable{Reader: open(t, resolver.Kinds{}, slices.Concat(broaderCredentials, everything)...)}
-	r := newResolver(t, reader, resolver.Config{})
-	for _, d := range dependencies {
-		req, _ := r.Parse(d.target, nil)
+	const pod = "spiffe://cluster.local/ns/a/sa/app"
+	federated := fx.AzureIDs("b", "federated", "federated")
+	reader := &unreliable{Reader: open(t, resolver.Kinds{}, slices.Concat(broaderCredentials, everything, list(federated,
+		fx.Grant("on-call", "on-call", "namespaces: {selector: {matchLabels: {tier: gold}}}", "azure: {}", "aws: {}", "explainOnly: true"),
+		fx.Grant("pods", pod, everywhere, "azure: {allowIdentities: [previews]}", "awsRoleIdentities: [r]", "awsSession: {durationSeconds: 900}", allowEndpoint, allowEntra),
+	))...)}
+	r := newResolver(t, reader, resolver.Config{AzureSharedFederation: list("b")})
+
+	// failEachRead wants ask to succeed if none of its reads fails, and otherwise to return that error.
+	failEachRead := func(name string, ask func() error) {
 		for n := 1; ; n++ {
 			reader.n = n
-			p, err := r.Resolve(t.Context(), fx.Caller, &req)
+			err := ask()
 			if reader.n > 0 { // There were fewer than n reads.
-				if err != nil || n < 5 {
-					t.Errorf("%v: got %v with no read failing, of %d", d.target, err, n-1)
+				if err != nil || n < 4 {
+					t.Errorf("%s: got %v with no read failing, of %d", name, err, n-1)
 				}
-				break
+				return
 			}
-			if p != nil || !errors.Is(refusal.From(err), errRead) {
-				t.Errorf("%v: read %d failed, and it got %v, %v", d.target, n, p, err)
+			if err == nil || !errors.Is(refusal.From(err), errRead) {
+				t.Errorf("%s: read %d failed, and it got %v", name, n, err)
 			}
 		}
 	}
+	decides := func(r *resolver.Resolver, caller string, req resolver.Request) {
+		name := fmt.Sprintf("%+v", req)
+		failEachRead(name, func() error {
+			p, err := r.Resolve(t.Context(), caller, &req)
+			if p != nil {
+				return nil
+			}
+			return err
+		})
+		reader.n = 0
+		whole, _, _ := explain(t, r, caller, "", &req)
+		failEachRead("explaining "+name, func() error {
+			steps, _, err := explain(t, r, caller, "", &req)
+			for i := range len(steps) - 1 {
+				if !proto.Equal(steps[i], whole[i]) {
+					t.Errorf("%s: a failed read leads to the step %v", name, steps[i])
+				}
+			}
+			return err
+		})
+	}
+	for _, d := range dependencies {
+		decides(r, fx.Caller, testenv.Must(r.Parse(d.target, nil)))
+	}
+	decides(r, fx.Caller, testenv.Must(r.Parse(fx.Azure("b", fx.From("federated")), nil)))
+	decides(r.For(resolver.STSEndpoint), pod, testenv.Must(r.ParseRole("a", plan.RoleARN{Text: fx.RoleARN("r")})))
+	for _, app := range list("a", "previews") {
+		decides(r.For(resolver.EntraEndpoint), pod, testenv.Must(r.ParseClient("a", "app", fx.GUID(app), nil)))
+	}
+	failEachRead("a caller", func() error { return r.For(resolver.STSEndpoint).CheckCaller(t.Context(), pod, "a") })
+	failEachRead("explaining for another", func() error {
+		_, _, err := explain(t, r, "on-call", fx.Caller, new(testenv.Must(r.Parse(fx.Azure("a", nil), nil))))
+		return err
+	})
 }

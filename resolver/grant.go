@@ -11,14 +11,10 @@ import (
 )
 
 // authorize sets rs.grants to the grants that cover the request, or refuses it.
-func (rs *resolution) authorize(caller string, acceptExplainOnly bool) (err error) {
+func (rs *resolution) authorize(caller string, acceptExplainOnly bool) error {
 	rs.check = "grant"
-	rs.grants, err = rs.findGrants(nil, caller, rs.givesToken)
-	if err == nil && len(rs.grants) == 0 && acceptExplainOnly {
-		rs.grants, err = rs.findGrants(nil, caller, rs.givesExplanation)
-	}
-	if err != nil {
-		return err
+	if rs.grants = rs.findGrants(caller, rs.givesToken); len(rs.grants) == 0 && acceptExplainOnly {
+		rs.grants = rs.findGrants(caller, rs.givesExplanation)
 	}
 	if len(rs.grants) == 0 {
 		return rs.notGranted(caller, acceptExplainOnly)
@@ -35,7 +31,7 @@ func (r *Resolver) covers(g *object.Grant, req *Request) bool {
 	case !r.accepts(g) || !r.access.gives(req.cloud) || !r.coversLogin(g, req):
 		return false
 	case req.cloud == plan.CloudAzure:
-		return g.Azure && (req.azure.resource == "" || slices.Contains(g.Resources, req.azure.resource))
+		return g.Azure != nil && (req.azure.resource == "" || slices.Contains(g.Resources, req.azure.resource))
 	case req.cloud == plan.CloudAWS:
 		return req.aws.roleARN != "" || r.Allows(g, req.namespace, req.aws.identity, false)
 	}
@@ -48,11 +44,11 @@ func (rs *resolution) isGranted(credential object.Key, isSource bool) bool {
 }
 
 func (rs *resolution) givesToken(g *object.Grant) bool {
-	return (!g.ExplainOnly || rs.forStatus) && rs.covers(g, rs.req)
+	return (!g.IsExplainOnly() || rs.forStatus) && rs.covers(g, rs.req)
 }
 
 func (rs *resolution) givesExplanation(g *object.Grant) bool {
-	return g.ExplainOnly && rs.covers(g, rs.req)
+	return g.IsExplainOnly() && rs.covers(g, rs.req)
 }
 
 // unrestricted returns a Resolver for which every grant counts.
@@ -68,12 +64,9 @@ func (rs *resolution) notGranted(caller string, acceptExplainOnly bool) error {
 	fix := "add one, or run credbroker check to see what the existing ones allow"
 	if requirement := rs.requirement(); requirement != "" {
 		all := rs.unrestricted()
-		others, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
-			return (acceptExplainOnly || rs.forStatus || !g.ExplainOnly) && all.covers(g, rs.req)
+		others := rs.findGrants(caller, func(g *object.Grant) bool {
+			return (acceptExplainOnly || rs.forStatus || !g.IsExplainOnly()) && all.covers(g, rs.req)
 		})
-		if err != nil {
-			return err
-		}
 		if len(others) > 0 {
 			fix = requirement
 		}
@@ -87,12 +80,9 @@ func (rs *resolution) authorizeExplainingOthers(caller string) error {
 	// Whoever may explain a token may explain the logins that are made from it.
 	token := *rs.req
 	token.login = nil
-	grants, err := rs.findGrants(nil, caller, func(g *object.Grant) bool {
-		return rs.givesExplanation(g) || g.ExplainOnly && rs.covers(g, &token)
+	grants := rs.findGrants(caller, func(g *object.Grant) bool {
+		return rs.givesExplanation(g) || g.IsExplainOnly() && rs.covers(g, &token)
 	})
-	if err != nil {
-		return err
-	}
 	if len(grants) == 0 {
 		return rs.withRequirement(refusal.New(brokerv1.ReasonCallerNotGranted, "",
 			"no CallerGrant lets %s explain for other callers in namespace %s: add one with explainOnly that covers %s",
@@ -115,7 +105,7 @@ func (rs *resolution) explainGrants(caller string) {
 	slices.SortFunc(rs.grants, byName)
 	rs.grants = slices.Compact(rs.grants)
 	for _, o := range rs.grants {
-		if o.Grant.ExplainOnly {
+		if o.Grant.IsExplainOnly() {
 			rs.warn(o.Name, "lets ", caller, " explain, but not get the token")
 		} else {
 			rs.pass(o.Name, "covers ", caller, rs.describeAccesses(o.Grant))

@@ -1,7 +1,7 @@
 package resolver
 
 import (
-	"cmp"
+	"strings"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/refusal"
@@ -37,22 +37,34 @@ func (rs *resolution) checkAdmits(identity *object.Object, allowed *object.Names
 }
 
 // getSecretOf returns the Secret in an identity's secretRef, if it is usable.
-func (rs *resolution) getSecretOf(identity *object.Object, key object.Key) (*object.Object, error) {
-	key.Namespace = cmp.Or(key.Namespace, rs.config.BrokerNamespace)
-	o, err := rs.view.Get(rs.ctx, key)
+func (rs *resolution) getSecretOf(identity *object.Object) (*object.Object, error) {
+	o, err := rs.follow(identity, "spec.secretRef", rs.SecretOf(identity), "create it, or correct the reference")
 	if err != nil {
 		return nil, err
-	}
-	if o == nil {
-		return nil, missingReference(identity, "spec.secretRef", key, "create it, or correct the reference")
 	}
 	return o, checkUsable(o)
 }
 
-// missingReference refuses an object that refers to a missing object.
-func missingReference(o *object.Object, field string, missing object.Key, fix string) error {
+// follow returns the object that a field of o names, or refuses o if there is none.
+func (rs *resolution) follow(o *object.Object, field string, key object.Key, fix string) (*object.Object, error) {
+	if named := rs.get(key); named != nil {
+		return named, nil
+	}
 	var problems object.Problems
-	problems.Add(field, "means %s, which does not exist: %s", missing, fix)
-	return refusal.New(brokerv1.ReasonCredentialNotFound, o.Name, "cannot be used: %s", o.Describe(problems)).
-		Because(&fieldErrors{o, problems})
+	problems.Add(field, "means %s, which does not exist: %s", key, fix)
+	return nil, refuseFields(brokerv1.ReasonCredentialNotFound, o, "cannot be used", problems)
+}
+
+// checkServiceAccount guards the broker's right to request tokens, for both
+// clouds. Without it, whoever can write a Secret could act as any workload in that
+// namespace, or as the broker.
+func (rs *resolution) checkServiceAccount(o *object.Object, field string, f *plan.Federation) error {
+	if f.Namespace == rs.config.BrokerNamespace {
+		return invalidField(o, field, "means ServiceAccount %s, but no token is requested in the broker's own namespace: use another namespace", f.ServiceAccount)
+	}
+	if allowed := rs.config.FederationServiceAccounts; !listsOrAll(allowed, f.ServiceAccount) {
+		return invalidField(o, field, "means ServiceAccount %s, which is not in --federation-service-accounts (%s): name one that is, or have it added",
+			f.ServiceAccount, strings.Join(allowed, ","))
+	}
+	return nil
 }

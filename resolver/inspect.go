@@ -29,9 +29,10 @@ func (in *Inspector) begin(namespace string) *resolution {
 }
 
 // GrantOfEverything allows every credential in every namespace. No Reader has it.
-var GrantOfEverything = &object.Object{Grant: &object.Grant{
-	Azure: true, AllowGlobal: true, AllowIdentities: []string{"*"}, AWS: true, AllowSources: []string{"*"},
-}}
+var GrantOfEverything = &object.Object{Grant: &object.Grant{CallerGrantSpec: v1alpha1.CallerGrantSpec{
+	Azure: &v1alpha1.AzureGrant{AllowGlobal: true, AllowIdentities: []string{"*"}},
+	AWS:   &v1alpha1.AWSGrant{AllowSources: []string{"*"}},
+}}}
 
 // Resolve is r.Resolve, in the Inspector's view.
 func (in *Inspector) Resolve(r *Resolver, caller string, req *Request) (*plan.Plan, error) {
@@ -49,7 +50,9 @@ func (in *Inspector) Choose(req *Request) (*plan.Plan, error) {
 
 // GrantsIn returns the grants that count for caller in a namespace.
 func (in *Inspector) GrantsIn(caller, namespace string) ([]*object.Object, error) {
-	return in.begin(namespace).findGrants(nil, caller, in.base.accepts)
+	rs := in.begin(namespace)
+	grants := rs.findGrants(caller, rs.accepts)
+	return grants, rs.failure
 }
 
 // StatusGrants returns the grants that show status to caller by its own name, and not through {namespace}.
@@ -88,28 +91,18 @@ func (in *Inspector) Allows(grants []*object.Object, namespace string, credentia
 	return rs.isGranted(credential.Key, in.IsSource(credential))
 }
 
-// IsSource is the function IsSource. It is true if that cannot be known.
-func (in *Inspector) IsSource(o *object.Object) bool {
-	isSource, err := IsSource(in.base.ctx, in.base.view, o)
-	return isSource || err != nil
-}
+// IsSource reports whether roles can be assumed with o. It is true if that cannot be read.
+func (in *Inspector) IsSource(o *object.Object) bool { return in.begin("").isSource(o) }
 
 // CredentialsIn returns a namespace's identities, and its Secrets for which IsAzureCredential is
 // true, apart from the global Secret.
-func (in *Inspector) CredentialsIn(namespace string) (found []*object.Object, err error) {
-	rs := &in.base
-	for _, kind := range []string{object.KindSecret, v1alpha1.KindAWSServiceAccountIdentity} {
-		objects, err := rs.view.Find(rs.ctx, object.CredentialsIn(kind, namespace))
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, objects...)
-	}
-	secret, err := rs.view.Get(rs.ctx, secretKey(namespace, namespaceSecretName))
-	if secret != nil && !secret.Secret.HasAzureIDs() {
+func (in *Inspector) CredentialsIn(namespace string) ([]*object.Object, error) {
+	rs := in.begin(namespace)
+	found := slices.Concat(rs.find(object.CredentialsIn(object.KindSecret, namespace)), rs.find(object.CredentialsIn(v1alpha1.KindAWSServiceAccountIdentity, namespace)))
+	if secret := rs.get(secretKey(namespace, namespaceSecretName)); secret != nil && !secret.Secret.HasAzureIDs() {
 		found = append(found, secret)
 	}
-	return slices.DeleteFunc(found, func(o *object.Object) bool { return o.Key == rs.globalSecret }), err
+	return slices.DeleteFunc(found, func(o *object.Object) bool { return o.Key == rs.globalSecret }), rs.failure
 }
 
 // IsAzureCredential guesses whether o is a Secret that holds one, since only a request can name a Secret for certain.

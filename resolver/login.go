@@ -41,7 +41,7 @@ func (r *Resolver) parseLogin(req *Request, options *brokerv1.TokenOptions) erro
 // Status hands out neither.
 func (r *Resolver) coversLogin(g *object.Grant, req *Request) bool {
 	if req.login == nil {
-		return !g.LoginsOnly || r.forStatus
+		return !g.IsLoginsOnly() || r.forStatus
 	}
 	return g.AllowsLogin(req.login.LoginName, req.namespace)
 }

@@ -25,16 +25,23 @@ type resolution struct {
 	namespace     *object.Object   // nil if it does not exist
 	namespaceRead bool
 
+	// failure is the error of the first read that failed, during failedCheck. See read.go.
+	failure     error
+	failedCheck string
+
 	tracing  bool
 	forOther bool   // the explanation is of another caller's request
 	check    string // the check being made
 	steps    []*brokerv1.Step
-	warnings *warningsOf // nil unless an object is being validated
+
+	// warnings are those of the object being validated, and not those of its sources.
+	validating *object.Object
+	warnings   []object.Warning
 }
 
 func (rs *resolution) resolve(caller string, acceptExplainOnly bool) (*plan.Plan, error) {
 	if err := rs.authorize(caller, acceptExplainOnly); err != nil {
-		return nil, err
+		return nil, rs.orFailure(err)
 	}
 	p, err := rs.chooseCredential()
 	if err != nil && refusal.From(err).Reason == brokerv1.ReasonIdentityNotGranted {
@@ -59,7 +66,7 @@ func (rs *resolution) chooseCredential() (p *plan.Plan, err error) {
 	if err == nil && rs.req.login != nil {
 		err = rs.addLogin(p)
 	}
-	if err != nil {
+	if err = rs.orFailure(err); err != nil {
 		return nil, err
 	}
 	p.NamespaceLife = rs.namespace.Life
@@ -82,15 +89,6 @@ func (rs *resolution) findNamespace() error {
 	return nil
 }
 
-// readNamespace reads the request's namespace once, so that every check sees the same labels.
-func (rs *resolution) readNamespace() (err error) {
-	if !rs.namespaceRead {
-		rs.namespace, err = rs.view.Get(rs.ctx, namespaceKey(rs.req.namespace))
-		rs.namespaceRead = err == nil
-	}
-	return err
-}
-
 func namespaceKey(name string) object.Key { return object.Key{Kind: object.KindNamespace, Name: name} }
 
 // checkUsable refuses an object that is disabled or invalid.
@@ -103,11 +101,15 @@ func checkUsable(o *object.Object) error {
 }
 
 func checkValid(o *object.Object, problems object.Problems) error {
+	return refuseFields(brokerv1.ReasonCredentialInvalid, o, "is invalid", problems)
+}
+
+// refuseFields returns nil if there is no problem.
+func refuseFields(reason brokerv1.Reason, o *object.Object, verdict string, problems object.Problems) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	return refusal.New(brokerv1.ReasonCredentialInvalid, o.Name, "is invalid: %s", o.Describe(problems)).
-		Because(&fieldErrors{o, problems})
+	return refusal.New(reason, o.Name, "%s: %s", verdict, o.Describe(problems)).Because(&fieldErrors{o, problems})
 }
 
 // invalidField refuses an object for one field that conflicts with the Config or with
@@ -145,13 +147,13 @@ func (rs *resolution) warn(name string, detail ...string) {
 // warnOfObject adds a warning that a Verdict has too, under code.
 func (rs *resolution) warnOfObject(o *object.Object, code string, detail ...string) {
 	rs.warn(o.Name, detail...)
-	if w := rs.warnings; w != nil && w.object == o {
-		w.list = append(w.list, object.Warning{Code: code, Message: strings.Join(detail, "")})
+	if rs.validating == o {
+		rs.warnings = append(rs.warnings, object.Warning{Code: code, Message: strings.Join(detail, "")})
 	}
 }
 
 func (rs *resolution) addStep(outcome brokerv1.Outcome, name string, detail ...string) {
-	if rs.tracing {
+	if rs.tracing && rs.failure == nil {
 		rs.steps = append(rs.steps, &brokerv1.Step{Check: rs.check, Object: name, Outcome: outcome, Detail: strings.Join(detail, "")})
 	}
 }

@@ -90,15 +90,17 @@ func (r *Resolver) Explain(ctx context.Context, caller, asCaller string, req *Re
 	if asCaller == "" {
 		e.Plan, err = rs.resolve(caller, true)
 		e.Authorized = len(rs.grants) > 0
-	} else if err = rs.authorizeExplainingOthers(caller); err == nil {
+	} else if err = rs.orFailure(rs.authorizeExplainingOthers(caller)); err == nil {
 		rs.Resolver, rs.forOther, e.Authorized = r.unrestricted(), true, true
 		e.Plan, err = rs.resolve(asCaller, false)
 	}
-	if err != nil {
-		e.Refusal = refusal.From(err)
-		rs.addStep(brokerv1.Outcome_OUTCOME_FAILED, e.Refusal.Object, e.Refusal.Message)
+	if rs.failure != nil {
+		rs.check = rs.failedCheck
 	}
-	e.Steps = rs.steps
+	if e.Steps = rs.steps; err != nil {
+		e.Refusal = refusal.From(err)
+		e.Steps = append(e.Steps, &brokerv1.Step{Check: rs.check, Object: e.Refusal.Object, Outcome: brokerv1.Outcome_OUTCOME_FAILED, Detail: e.Refusal.Message})
+	}
 	return &e, nil
 }
 
@@ -121,33 +123,19 @@ func (r *Resolver) NamespaceLife(ctx context.Context, name string) (uint64, erro
 
 // Watch resolves requests, and signals when the last answer may have changed.
 type Watch struct {
+	*catalog.Watch
 	resolver *Resolver
-	watch    *catalog.Watch
 }
 
 // Watch returns a Watch for one goroutine, which must Close it.
-func (r *Resolver) Watch() *Watch { return &Watch{r, r.reader.Watchers().New()} }
+func (r *Resolver) Watch() *Watch { return &Watch{r.reader.Watchers().New(), r} }
 
 // Resolve is Resolver.Resolve, and watches the objects that it reads.
 func (w *Watch) Resolve(ctx context.Context, caller string, req *Request) (*plan.Plan, error) {
-	view, err := w.view(ctx, req.consistent)
+	view, err := w.resolver.reader.View(ctx, req.consistent)
 	if err != nil {
 		return nil, err
 	}
-	rs := resolution{Resolver: w.resolver, ctx: ctx, view: view, req: req}
+	rs := resolution{Resolver: w.resolver, ctx: ctx, view: w.Track(view), req: req}
 	return rs.resolve(caller, false)
 }
-
-func (w *Watch) view(ctx context.Context, consistent bool) (catalog.View, error) {
-	view, err := w.resolver.reader.View(ctx, consistent)
-	if err != nil {
-		return nil, err
-	}
-	return w.watch.Track(view), nil
-}
-
-// Changed receives once an object that was last read may have changed.
-func (w *Watch) Changed() <-chan struct{} { return w.watch.Changed() }
-
-// Close ends the watch.
-func (w *Watch) Close() { w.watch.Close() }

@@ -44,7 +44,12 @@ func TestNoSlipGivesAnybodyMore(t *testing.T) {
 		for seed := range uint64(worlds) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			world := randomWorld(random)
-			r := newEdited(t, world...)
+			r := newEdited(t, "# Each object has a file, so that a slip parses only one again.")
+			write := func(i int, document string) { fx.Write(t, r.dir, fmt.Sprint(i, ".yaml"), document) }
+			for i, document := range world {
+				write(i, document)
+			}
+			testenv.Must(r.Reader().View(t.Context(), true))
 			before := accessOf(t, r.Resolver)
 			slips := slipsOf(world)
 			random.Shuffle(len(slips), func(i, j int) { slips[i], slips[j] = slips[j], slips[i] })
@@ -52,12 +57,13 @@ func TestNoSlipGivesAnybodyMore(t *testing.T) {
 				if i >= slipsEach && !alwaysTried.MatchString(s.String()) {
 					continue
 				}
-				r.write(world...)
-				fx.Write(t, r.dir, "objects.yaml", s.apply(world)...)
-				if _, err := r.Reader().View(t.Context(), true); err != nil {
+				write(s.object, s.apply(world[s.object]))
+				_, err := r.Reader().View(t.Context(), true)
+				after := accessOf(t, r.Resolver)
+				write(s.object, world[s.object])
+				if testenv.Must(r.Reader().View(t.Context(), true)); err != nil {
 					continue // The file is refused.
 				}
-				after := accessOf(t, r.Resolver)
 				if len(after) < len(before) {
 					narrowed++
 				}
@@ -197,13 +203,11 @@ func slipsOf(world []string) (slips []slip) {
 	return slips
 }
 
-func (s slip) apply(world []string) []string {
+func (s slip) apply(document string) string {
 	if s.path == nil {
-		return without(world, world[s.object])
+		return "# dropped"
 	}
-	world = slices.Clone(world)
-	world[s.object] = string(testenv.Must(yaml.Marshal(s.edit(decodeObject(world[s.object]), s.path))))
-	return world
+	return string(testenv.Must(yaml.Marshal(s.edit(decodeObject(document), s.path))))
 }
 
 // edit returns value with the slip at path. As in YAML's block style, a map or a list that loses

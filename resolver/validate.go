@@ -20,7 +20,8 @@ type Verdict struct {
 	Warnings []object.Warning
 
 	// Parts are the object, and then the sources and the Secret that it is built on.
-	Parts    []*object.Object
+	Parts []*object.Object
+	// IsSource is false if that cannot be read.
 	IsSource bool
 	Expiry   Expiry
 
@@ -34,9 +35,9 @@ type Verdict struct {
 // Validate checks an object of any kind. With a namespace, it also checks that the namespace is
 // usable, and fills in {namespace}. It does not check that the object admits the namespace.
 func (in *Inspector) Validate(o *object.Object, namespace string) Verdict {
-	v := Verdict{Parts: in.partsOf(o), IsSource: in.IsSource(o), Common: commonOf(o)}
-	rs := in.begin(namespace)
-	rs.warnings = &warningsOf{object: o}
+	rs, apart := in.begin(namespace), in.begin("")
+	v := Verdict{Parts: in.partsOf(o), IsSource: apart.isSource(o) && apart.failure == nil, Common: commonOf(o)}
+	rs.validating = o
 	var closed error
 	if namespace != "" {
 		closed = rs.findNamespace()
@@ -44,31 +45,25 @@ func (in *Inspector) Validate(o *object.Object, namespace string) Verdict {
 	if rs.namespace == nil {
 		rs.req = nil
 	}
-	err := cmp.Or(closed, rs.validate(o, &v))
+	err := cmp.Or(closed, rs.orFailure(rs.validate(o, &v)))
 	if err != nil {
 		v.Refusal = refusal.From(err)
 	}
 	if cause, ok := errors.AsType[*fieldErrors](err); ok {
 		v.Faulty, v.Problems = cause.object, cause.problems
 	}
-	v.Warnings, v.Expiry = rs.warnings.list, expiryOf(v.Parts, v.Azure)
+	v.Warnings, v.Expiry = rs.warnings, expiryOf(v.Parts, v.Azure)
 	return v
-}
-
-// warningsOf collects the warnings of one object, and not those of its sources.
-type warningsOf struct {
-	object *object.Object
-	list   []object.Warning
 }
 
 func (rs *resolution) validate(o *object.Object, v *Verdict) (err error) {
 	switch {
 	case o.Identity != nil:
 		v.Method = o.Identity.Method
-		unadmitted := *rs
-		unadmitted.req = nil
-		chain, err := unadmitted.followSources([]*object.Object{o})
-		if err != nil {
+		req := rs.req
+		rs.req = nil // so that no link has to admit the namespace
+		chain, err := rs.followSources([]*object.Object{o})
+		if rs.req = req; err != nil {
 			return err
 		}
 		if v.AWS, err = rs.planChain(chain); err == nil {
@@ -96,30 +91,18 @@ func (rs *resolution) validate(o *object.Object, v *Verdict) (err error) {
 // validateGrant finds a name that allows nothing. Requests still use the rest of the grant.
 func (rs *resolution) validateGrant(o *object.Object) error {
 	var problems object.Problems
-	for field, key := range o.Grant.References() {
-		named, err := rs.view.Get(rs.ctx, key)
-		if err != nil {
-			return err
-		}
-		if named == nil {
+	o.Grant.References(func(field string, key object.Key) {
+		if rs.get(key) == nil {
 			problems.Add(field, "means %s, which does not exist: create it, or remove the name", key)
 		}
-	}
-	if len(problems) == 0 {
-		return nil
-	}
-	return refusal.New(brokerv1.ReasonCredentialNotFound, o.Name, "applies only in part: %s", o.Describe(problems)).Because(&fieldErrors{o, problems})
+	})
+	return refuseFields(brokerv1.ReasonCredentialNotFound, o, "applies only in part", problems)
 }
 
 func (rs *resolution) validateGroup(group *object.Object) error {
-	key := rs.SecretOf(group)
-	o, err := rs.view.Get(rs.ctx, key)
-	if err != nil {
-		return err
+	o, err := rs.follow(group, "metadata.annotations", rs.SecretOf(group), "create it, or correct credential-from")
+	if err == nil {
+		_, _, err = rs.readAzureSecret(o)
 	}
-	if o == nil {
-		return missingReference(group, "metadata.annotations", key, "create it, or correct credential-from")
-	}
-	_, _, err = rs.readAzureSecret(o)
 	return err
 }

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/credbroker/credbroker/internal/connlimit"
+	"github.com/credbroker/credbroker/internal/httpserve"
 	"github.com/credbroker/credbroker/internal/mtls"
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/server/internal/entra"
@@ -24,9 +25,6 @@ import (
 	"github.com/credbroker/credbroker/server/internal/podauth"
 	"github.com/credbroker/credbroker/server/internal/sts"
 )
-
-// maxAnonymousConnections bounds, on each listener, the connections that have shown no certificate.
-const maxAnonymousConnections = 4096
 
 var localNamePattern = regexp.MustCompile(`^[\w.-]{1,63}$`)
 
@@ -81,27 +79,12 @@ func (s *Server) serveWire(ctx context.Context, l PodListener, wire podauth.Wire
 		return err
 	}
 	endpoint := &http.Server{
-		Handler: s.accounts.Listener(s.broker, policy).Handler(wire),
-		// HTTP/1.1 has one request at a time on a connection, so the limit on connections also bounds requests.
-		Protocols:      new(http.Protocols),
+		Handler:        s.accounts.Listener(s.broker, policy).Handler(wire),
 		MaxHeaderBytes: grpcapi.MaxHeaderSize,
-		ReadTimeout:    10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelDebug),
+		ConnState:      connlimit.ConnState,
+		ErrorLog:       slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelDebug),
 	}
-	endpoint.Protocols.SetHTTP1(true)
-	served := make(chan error, 1)
-	go func() { served <- endpoint.Serve(tls.NewListener(s.limitConnections(l), l.TLS)) }()
-	defer endpoint.Close()
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), grpcapi.DrainTimeout)
-	defer cancel()
-	_ = endpoint.Shutdown(draining) // Close ends what is left.
-	<-served
-	return nil
+	return httpserve.Until(ctx, endpoint, tls.NewListener(s.limitConnections(l), l.TLS), grpcapi.DrainTimeout)
 }
 
 func (s *Server) checkPodListener(l PodListener) error {
@@ -112,5 +95,5 @@ func (s *Server) checkPodListener(l PodListener) error {
 }
 
 func (s *Server) limitConnections(l net.Listener) net.Listener {
-	return connlimit.Listen(l, connlimit.NewPool(maxAnonymousConnections, 10, s.evictions.Inc))
+	return connlimit.Listen(l, s.strangers)
 }

@@ -113,6 +113,7 @@ func TestAThousandRequestsForALoginMakeOneCall(t *testing.T) {
 }
 
 func TestALoginIsKeptFreshAndNeverOutlastsWhatTheServiceHonours(t *testing.T) {
+	const policy = `{"Statement":{"Effect":"Allow","Action":"ecr:*","Resource":"*"}}`
 	eachLogin(t, allLogins(), func(t *testing.T, e *environment, l login) {
 		e.Registries.Inject(cloudsim.Fault{ExpirySkew: 24 * time.Hour})
 		for range 120 {
@@ -121,7 +122,7 @@ func TestALoginIsKeptFreshAndNeverOutlastsWhatTheServiceHonours(t *testing.T) {
 			if expires := token.GetExpiresAt().AsTime(); expires.After(end) || time.Until(expires) < 2*time.Minute {
 				t.Fatalf("it is said to last %v, and is honoured for %v", time.Until(expires), time.Until(end))
 			}
-			if session, inAWS := e.STS.Lookup(keyID); inAWS && session.InlinePolicy != "{}" {
+			if session, inAWS := e.STS.Lookup(keyID); inAWS && session.InlinePolicy != policy {
 				t.Fatal("the session behind it is not narrowed")
 			}
 			if output := e.audit.String() + e.log.String(); strings.Contains(output, token.GetLogin().GetPassword()) {
@@ -134,7 +135,7 @@ func TestALoginIsKeptFreshAndNeverOutlastsWhatTheServiceHonours(t *testing.T) {
 				t.Fatalf("a request waited for a cloud: %v", line)
 			}
 		}
-	}, "awsSession: {durationSeconds: 900, inlinePolicy: '{}'}")
+	}, "awsSession: {durationSeconds: 900, inlinePolicy: '"+policy+"'}")
 }
 
 func TestALoginEndsWhenItsRegistrySaysSo(t *testing.T) {

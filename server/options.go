@@ -110,7 +110,7 @@ type Limits struct {
 func DefaultLimits() Limits { return Limits{}.withDefaults() }
 
 func (l Limits) withDefaults() Limits {
-	l.CacheEntries = cmp.Or(l.CacheEntries, 50_000)
+	l.CacheEntries = cmp.Or(l.CacheEntries, 120_000)
 	l.FetchRate = cmp.Or(l.FetchRate, 100)
 	l.ConsistentReadRate = cmp.Or(l.ConsistentReadRate, 50)
 	l.PodRequestRate = cmp.Or(l.PodRequestRate, 50)

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/internal/testenv/brokertest"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
@@ -51,7 +53,17 @@ func TestAColdStartAssumesEachRoleOnceInsideTheQuota(t *testing.T) {
 	for roles, requests := range map[int]int{200: 500, 2000: 5000} {
 		simulate(t, func(t *testing.T, e *environment) {
 			targets := e.fleet(roles)
-			atOnce(requests, func(i int) { testenv.Must(e.try(targets[i%roles], nil)) })
+			atOnce(requests, func(i int) {
+				_, err := e.try(targets[i%roles], nil)
+				// A call counts as the largest until its request is read, so a burst can meet the limit on memory.
+				if brokertest.ReasonOf(err) == brokerv1.ReasonRateLimited && strings.Contains(err.Error(), "in calls in progress") {
+					time.Sleep(time.Second)
+					_, err = e.try(targets[i%roles], nil)
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			})
 			calls := e.STS.Calls(cloudsim.Any, cloudsim.Any)
 			peak := busiest(calls, time.Second)
 			if len(calls) != roles+1 || peak > 600 {

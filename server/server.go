@@ -25,7 +25,11 @@ import (
 )
 
 // maxUses bounds the pairs of a namespace and a credential that a replica remembers.
-const maxUses = 100_000
+const maxUses = 300_000
+
+// strangersPlaces bounds, for all listeners together, the connections that have shown no certificate.
+// A place stands for about 60 KiB.
+const strangersPlaces = 3000
 
 // Server is one replica. It keeps nothing that another needs.
 type Server struct {
@@ -35,7 +39,7 @@ type Server struct {
 	uses      *status.Table
 	accounts  *podauth.Accounts
 	grpc      *grpcapi.API
-	evictions prometheus.Counter
+	strangers *connlimit.Pool
 }
 
 // New returns a Server that decides with r and writes its audit log to auditSink.
@@ -49,9 +53,10 @@ func New(r *resolver.Resolver, auditSink io.Writer, options Options) (*Server, e
 		return nil, err
 	}
 	s := &Server{options: o, uses: status.NewTable(maxUses, r)}
-	s.evictions = promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
+	evictions := promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "credbroker_connections_evicted_total", Help: "Connections closed to make room for others.",
 	})
+	s.strangers = connlimit.NewPool(strangersPlaces, 30, evictions.Inc)
 	s.tokens = tokens.New(tokens.Config{
 		Resolver: r, Transport: o.Transport, AWS: o.AWS, AzureFederatedTokenFile: o.AzureFederatedTokenFile, CacheEntries: o.Limits.CacheEntries,
 		Logger: o.Logger, Metrics: o.Metrics, Tracing: o.Tracing,
@@ -67,7 +72,7 @@ func New(r *resolver.Resolver, auditSink io.Writer, options Options) (*Server, e
 	})
 	s.grpc = grpcapi.New(grpcapi.Config{
 		Broker: s.broker, Tokens: s.tokens, Uses: s.uses, Accounts: s.accounts,
-		Connections: connlimit.NewPool(o.Limits.Connections, 35, s.evictions.Inc), Streams: o.Limits.Streams, ConnectionAge: o.Limits.ConnectionAge,
+		Connections: connlimit.NewPool(o.Limits.Connections, 35, evictions.Inc), Streams: o.Limits.Streams, ConnectionAge: o.Limits.ConnectionAge,
 		Logger: o.Logger, Metrics: o.Metrics, Tracing: o.Tracing,
 	})
 	if o.Metrics != nil {

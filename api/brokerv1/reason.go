@@ -16,29 +16,29 @@ const ErrorDomain = "credbroker.dev"
 // match on it, never on the message.
 type Reason string
 
-// The reasons. Later versions may add more.
+// The reasons. Later versions may add more. The manual's table is made from these lines.
 const (
-	ReasonInvalidRequest       Reason = "INVALID_REQUEST"
-	ReasonUnauthenticated      Reason = "UNAUTHENTICATED"
-	ReasonCallerNotGranted     Reason = "CALLER_NOT_GRANTED"
-	ReasonIdentityNotGranted   Reason = "IDENTITY_NOT_GRANTED"
-	ReasonNamespaceNotAllowed  Reason = "NAMESPACE_NOT_ALLOWED"
-	ReasonSourceNotAllowed     Reason = "SOURCE_NOT_ALLOWED"
-	ReasonNamespaceNotFound    Reason = "NAMESPACE_NOT_FOUND"
-	ReasonOwnerNotFound        Reason = "OWNER_NOT_FOUND"
-	ReasonCredentialNotFound   Reason = "CREDENTIAL_NOT_FOUND"
-	ReasonCredentialInvalid    Reason = "CREDENTIAL_INVALID"
-	ReasonCredentialDisabled   Reason = "CREDENTIAL_DISABLED"
-	ReasonSubscriptionMismatch Reason = "SUBSCRIPTION_MISMATCH"
-	ReasonAccountMismatch      Reason = "ACCOUNT_MISMATCH"
-	ReasonIdentityChanged      Reason = "IDENTITY_CHANGED"
-	ReasonCloudRefused         Reason = "CLOUD_REFUSED"
-	ReasonCloudUnavailable     Reason = "CLOUD_UNAVAILABLE"
-	ReasonNotSynced            Reason = "NOT_SYNCED"
-	ReasonAuditUnavailable     Reason = "AUDIT_UNAVAILABLE"
-	ReasonShuttingDown         Reason = "SHUTTING_DOWN"
-	ReasonRateLimited          Reason = "RATE_LIMITED"
-	ReasonInternal             Reason = "INTERNAL"
+	ReasonInvalidRequest       Reason = "INVALID_REQUEST"       // A field is malformed
+	ReasonUnauthenticated      Reason = "UNAUTHENTICATED"       // The certificate has expired or has no single name, or a ServiceAccount token was not accepted
+	ReasonCallerNotGranted     Reason = "CALLER_NOT_GRANTED"    // No single grant covers the caller, its way in, the namespace and what it asked for
+	ReasonIdentityNotGranted   Reason = "IDENTITY_NOT_GRANTED"  // The grant does not allow this global, shared or source identity
+	ReasonNamespaceNotAllowed  Reason = "NAMESPACE_NOT_ALLOWED" // The identity does not admit the namespace
+	ReasonSourceNotAllowed     Reason = "SOURCE_NOT_ALLOWED"    // An earlier link of its chain does not admit the namespace
+	ReasonNamespaceNotFound    Reason = "NAMESPACE_NOT_FOUND"   // The namespace does not exist, or is not watched
+	ReasonOwnerNotFound        Reason = "OWNER_NOT_FOUND"       // An owner on the way to the resource group does not exist
+	ReasonCredentialNotFound   Reason = "CREDENTIAL_NOT_FOUND"  // A Secret, an identity or a ServiceAccount does not exist
+	ReasonCredentialInvalid    Reason = "CREDENTIAL_INVALID"    // The credential exists, but cannot be used
+	ReasonCredentialDisabled   Reason = "CREDENTIAL_DISABLED"   // The credential, a link of its chain or the Namespace has been stopped
+	ReasonSubscriptionMismatch Reason = "SUBSCRIPTION_MISMATCH" // The credential is not for the recorded subscription
+	ReasonAccountMismatch      Reason = "ACCOUNT_MISMATCH"      // The identity is not in the recorded account
+	ReasonIdentityChanged      Reason = "IDENTITY_CHANGED"      // A running program would have moved to another identity
+	ReasonCloudRefused         Reason = "CLOUD_REFUSED"         // The cloud said no. RetryInfo says when it will be asked again
+	ReasonCloudUnavailable     Reason = "CLOUD_UNAVAILABLE"     // The cloud gave no usable answer, and no valid token is cached
+	ReasonNotSynced            Reason = "NOT_SYNCED"            // The broker has no current view of the objects
+	ReasonAuditUnavailable     Reason = "AUDIT_UNAVAILABLE"     // The audit line could not be written within 2 s
+	ReasonShuttingDown         Reason = "SHUTTING_DOWN"         // This replica is stopping
+	ReasonRateLimited          Reason = "RATE_LIMITED"          // The caller has reached a limit
+	ReasonInternal             Reason = "INTERNAL"              // A bug, whose cause is in the broker's log
 )
 
 var reasonCodes = map[Reason]codes.Code{

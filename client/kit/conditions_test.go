@@ -3,8 +3,6 @@ package kit_test
 import (
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,15 +12,10 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
-	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-func TestEveryRefusalGivesTheConditionsThatTheDocsList(t *testing.T) {
-	page, err := os.ReadFile(testenv.Path("docs/how-to/controllers.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	rows := strings.Split(string(page), "\n")
+// The manual's table, which test/docs compares with the code, has each one's reason and severity.
+func TestEveryFailureOfTheBrokerGivesConditionsWithItsMessage(t *testing.T) {
 	failures := []*client.Error{{Code: codes.Unavailable}}
 	for _, reason := range brokerv1.Reasons() {
 		failures = append(failures, &client.Error{Code: reason.Code(), Reason: reason})
@@ -34,19 +27,6 @@ func TestEveryRefusalGivesTheConditionsThatTheDocsList(t *testing.T) {
 		principal := kit.PrincipalConditions(wrapped)
 		if !ok || ready.Status != "False" || !strings.Contains(ready.Message, "the fix") || principal[1].Reason != "PrincipalCredentialRetrievalFailed" {
 			t.Errorf("%q gives %+v and %+v", failure.Reason, ready, principal)
-		}
-		usage := string(principal[0].Status)
-		if usage == "False" {
-			usage += ", `" + principal[0].Reason + "`"
-		}
-		if failure.Reason == brokerv1.ReasonSubscriptionMismatch {
-			usage = "" // AWS has none.
-		}
-		cells := fmt.Sprintf("| %s | %s", ready.Severity, usage)
-		if !slices.ContainsFunc(rows, func(row string) bool {
-			return strings.Contains(row, "`"+ready.Reason+"`") && strings.Contains(row, cells)
-		}) {
-			t.Errorf("the docs have no row for %s with %q", ready.Reason, cells)
 		}
 	}
 }

@@ -43,11 +43,11 @@ func main() {
 		case "token":
 			call.PrintTokenFailure(os.Stdout, os.Args[1:])
 		case call.DockerCredential:
-			fmt.Println(err)
+			fmt.Println(cliflags.AsVariables(cmd.Flags(), err.Error()))
 			os.Exit(1)
 		}
 		if !errors.Is(err, output.ErrReported) {
-			logging.PrintLast(os.Stderr, "credbroker:", err)
+			logging.PrintLast(os.Stderr, "credbroker:", cliflags.NameVariables(cmd.Flags(), err.Error()))
 		}
 		os.Exit(1)
 	}

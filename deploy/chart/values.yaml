@@ -120,11 +120,11 @@ broker:
     awsInstanceMetadata: false
 
   logLevel: info
-  # Raise these for 20,000 tenants: see docs/background/performance.md.
+  # The limit holds 100,000 tenants. Raise the request past 10,000: see docs/background/performance.md.
   # A node short of memory first evicts pods that exceed their request.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
   extraArgs: []
   env: []
   volumes: []

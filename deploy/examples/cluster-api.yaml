@@ -6,7 +6,7 @@ kind: Namespace
 metadata:
   name: fleet
 ---
-# Before a move, make the static identity this Secret's owner, as docs/how-to/clusterctl-move.md
+# Before a move, make the static identity this Secret's owner, as docs/how-to/migrating.md#moving-with-clusterctl
 # shows. clusterctl then copies it, since it is in a provider's namespace. Do not give it
 # clusterctl's move label: with no owner, clusterctl would delete it from the source.
 apiVersion: v1

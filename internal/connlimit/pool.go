@@ -1,4 +1,4 @@
-// Package connlimit bounds a server's connections, and shares them fairly.
+// Package connlimit bounds a server's connections and what they send before they authenticate, and shares that fairly.
 //
 // A full pool never refuses a new connection, since idle ones could then lock everybody
 // out. It closes the oldest connection of the owner that has the most.
@@ -9,19 +9,22 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/credbroker/credbroker/internal/limit"
 )
 
 // Pool is a bounded set of connections, each with an owner. It is safe for concurrent use.
 type Pool struct {
 	capacity int
 	onEvict  func()
+	arrivals *limit.Rate[string] // by host, on all of the pool's listeners
 
 	mu     sync.Mutex            // guards the fields below
-	owners map[string]*list.List // of *Conn, the oldest first
+	owners map[string]*list.List // a *Conn for each place, the oldest first
 	total  int
 }
 
-// NewPool returns a pool of at most capacity connections, of which one owner may have half.
+// NewPool returns a pool of at most capacity places, of which one owner may have half.
 // It also stays within filePercent of the process's limit on open files. onEvict, if
 // not nil, is called for each connection that it closes.
 func NewPool(capacity, filePercent int, onEvict func()) *Pool {
@@ -29,7 +32,7 @@ func NewPool(capacity, filePercent int, onEvict func()) *Pool {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err == nil {
 		capacity = int(min(uint64(capacity), files.Cur/100*uint64(filePercent)))
 	}
-	return &Pool{capacity: max(capacity, 2), onEvict: onEvict, owners: map[string]*list.List{}}
+	return &Pool{capacity: max(capacity, 2), onEvict: onEvict, arrivals: limit.NewRate[string](connectionsPerSecond, connectionBurst), owners: map[string]*list.List{}}
 }
 
 // FirstExpiry returns the earliest Expires that is set among the connections, or zero.
@@ -46,7 +49,7 @@ func (p *Pool) FirstExpiry() (first time.Time) {
 	return first
 }
 
-// add puts c in the pool, and returns the function that takes it out, and the connection
+// add gives c a place, and returns the function that frees it, and the connection
 // that the caller must close to make room, if any.
 func (p *Pool) add(owner string, c *Conn) (remove func(), evicted *Conn) {
 	p.mu.Lock()

@@ -1,7 +1,9 @@
 package connlimit
 
 import (
+	"io"
 	"net"
+	"net/http"
 	"slices"
 	"testing"
 )
@@ -19,13 +21,13 @@ func TestAFullPoolClosesTheOldestConnectionOfTheLargestOwner(t *testing.T) {
 		var conns []*Conn
 		for _, owner := range tc.owners {
 			raw, _ := net.Pipe()
-			c := &Conn{Conn: raw, closed: make(chan struct{}), leave: func() {}}
+			c := &Conn{Conn: raw, closed: make(chan struct{}), pool: pool}
 			c.MoveTo(pool, owner)
 			conns = append(conns, c)
 		}
 		var closed []int
 		for i, c := range conns {
-			if c.leave == nil {
+			if c.pool == nil {
 				closed = append(closed, i)
 			}
 			_ = c.Close()
@@ -37,4 +39,30 @@ func TestAFullPoolClosesTheOldestConnectionOfTheLargestOwner(t *testing.T) {
 			t.Errorf("%s: %d connections of %d owners are left", name, pool.total, len(pool.owners))
 		}
 	}
+}
+
+func TestAStrangerTakesPlacesForItsLargestRequest(t *testing.T) {
+	strangers, callers := NewPool(20, 100, nil), NewPool(20, 100, nil)
+	raw, peer := net.Pipe()
+	defer peer.Close()
+	c := &Conn{Conn: raw, closed: make(chan struct{}), pool: strangers}
+	receive := func(places, want int) {
+		t.Helper()
+		go func() { _, _ = peer.Write(make([]byte, places*bytesPerPlace)) }()
+		_, _ = io.CopyN(io.Discard, c, int64(places*bytesPerPlace))
+		if got := strangers.total + callers.total; got != want {
+			t.Errorf("it has %d places, want %d", got, want)
+		}
+	}
+	receive(2, 3)
+	receive(2, 5)
+	ConnState(c, http.StateIdle)
+	receive(3, 5)
+	c.MoveTo(callers, "caller")
+	receive(30, 1)
+
+	_ = c.Close()
+	raw, peer = net.Pipe()
+	c = &Conn{Conn: raw, closed: make(chan struct{}), pool: strangers}
+	receive(30, 0) // which is past half of the pool, so it is closed
 }

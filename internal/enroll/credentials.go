@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 
@@ -15,20 +14,16 @@ import (
 // broker rejects the certificate in a handshake, as it does after its enrollment CA is replaced,
 // they call RenewEarly.
 func (e *Enroller) Credentials(certificate *Certificate) credentials.TransportCredentials {
-	return transportCredentials{credentials.NewTLS(&tls.Config{ServerName: e.config.ServerName}), e, certificate}
+	return transportCredentials{e.roots.Presenting(&certificate.TLS).ClientCredentials(e.config.ServerName), e}
 }
 
 type transportCredentials struct {
-	credentials.TransportCredentials // only for Info, from which gRPC takes the server name
-
-	enroller    *Enroller
-	certificate *Certificate
+	credentials.TransportCredentials
+	enroller *Enroller
 }
 
 func (c transportCredentials) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	config := c.enroller.roots.ClientConfig("")
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &c.certificate.TLS, nil }
-	conn, info, err := credentials.NewTLS(config).ClientHandshake(ctx, authority, raw)
+	conn, info, err := c.TransportCredentials.ClientHandshake(ctx, authority, raw)
 	if err != nil {
 		return nil, nil, err
 	}

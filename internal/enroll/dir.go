@@ -43,11 +43,11 @@ func (d Dir) Key() (crypto.Signer, error) {
 }
 
 func (d Dir) createKey() (crypto.Signer, error) {
-	key, err := NewKey()
+	key, err := mtls.NewKey()
 	if err != nil {
 		return nil, err
 	}
-	content, err := encodeKey(key)
+	content, err := mtls.EncodeKey(key)
 	if err != nil {
 		return nil, err
 	}

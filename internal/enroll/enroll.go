@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,9 +20,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/status"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/mtls"
@@ -63,15 +58,13 @@ type Certificate struct {
 // Enroller gets certificates for one key. It is safe for concurrent use.
 type Enroller struct {
 	config Config
-	roots  *mtls.Roots
+	roots  *mtls.Source
 	key    crypto.Signer
+	csr    string
 
 	lastErr    atomic.Pointer[error]
 	renewEarly chan struct{}
 }
-
-// NewKey returns a key that the broker accepts.
-func NewKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 
 // New checks the address and the files, and does not connect.
 func New(config Config, key crypto.Signer) (*Enroller, error) {
@@ -92,7 +85,9 @@ func New(config Config, key crypto.Signer) (*Enroller, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Enroller{config: config, roots: roots, key: key, renewEarly: make(chan struct{}, 1)}, nil
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	csr := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))
+	return &Enroller{config: config, roots: roots, key: key, csr: csr, renewEarly: make(chan struct{}, 1)}, err
 }
 
 // IsHostPort reports whether address is a host name or an IP address, and a port number.
@@ -108,52 +103,36 @@ func IsHostPort(address string) bool {
 // Address returns the enrollment listener's HOST:PORT.
 func (e *Enroller) Address() string { return e.config.Address }
 
-// enroll makes one attempt. Its error is a gRPC status, which is Unavailable for a fault on this
-// side: the broker has refused nothing.
+// enroll makes one attempt. Its error is a gRPC status unless the fault is on this side.
 func (e *Enroller) enroll(ctx context.Context) (*Certificate, error) {
-	request, err := e.newRequest()
+	token, err := tokenfile.Read(e.config.TokenFile)
 	if err != nil {
-		return nil, status.Error(codes.Unavailable, err.Error())
+		return nil, fmt.Errorf("reading the enrollment token: %w", err)
 	}
 	// Enrollments are far apart, so each has its own connection.
 	conn, err := grpc.NewClient("dns:///"+e.config.Address, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(credentials.NewTLS(e.roots.ClientConfig(e.config.ServerName))),
+		grpc.WithTransportCredentials(e.roots.ClientCredentials(e.config.ServerName)),
 		grpc.WithDisableServiceConfig(), grpc.WithDefaultServiceConfig(serviceConfig),
 	}, e.config.DialOptions...)...)
 	if err != nil {
-		return nil, status.Error(codes.Unavailable, err.Error())
+		return nil, err
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	reply, err := brokerv1.NewEnrollmentServiceClient(conn).Enroll(ctx, request)
+	reply, err := brokerv1.NewEnrollmentServiceClient(conn).Enroll(ctx, &brokerv1.EnrollRequest{Token: token.Reveal(), Csr: e.csr})
 	if err != nil {
 		return nil, err
 	}
 	certificate, err := e.parseReply(reply)
 	if err != nil {
-		return nil, status.Errorf(codes.Unavailable, "the reply is unusable: %v", err)
+		return nil, fmt.Errorf("the reply is unusable: %w", err)
 	}
 	return certificate, nil
 }
 
-func (e *Enroller) newRequest() (*brokerv1.EnrollRequest, error) {
-	token, err := tokenfile.Read(e.config.TokenFile)
-	if err != nil {
-		return nil, fmt.Errorf("reading the enrollment token: %w", err)
-	}
-	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, e.key)
-	if err != nil {
-		return nil, err
-	}
-	return &brokerv1.EnrollRequest{
-		Token: token.Reveal(),
-		Csr:   string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csr})),
-	}, nil
-}
-
 func (e *Enroller) parseReply(reply *brokerv1.EnrollResponse) (*Certificate, error) {
-	key, err := encodeKey(e.key)
+	key, err := mtls.EncodeKey(e.key)
 	if err != nil {
 		return nil, err
 	}
@@ -170,12 +149,4 @@ func (e *Enroller) parseReply(reply *brokerv1.EnrollResponse) (*Certificate, err
 		return nil, errors.New("renew_at is outside the certificate's life")
 	}
 	return certificate, nil
-}
-
-func encodeKey(key crypto.Signer) ([]byte, error) {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, err
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
 }

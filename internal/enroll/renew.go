@@ -2,10 +2,13 @@ package enroll
 
 import (
 	"context"
+	"fmt"
+	"iter"
 	"log/slog"
 	"math/rand/v2"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -19,30 +22,33 @@ const (
 	failureLogInterval   = time.Minute
 )
 
-// Once returns a certificate. It retries temporary failures until ctx ends, and then returns the
-// last one.
-func (e *Enroller) Once(ctx context.Context) (*Certificate, error) {
-	backoff := retry.Backoff{Min: minRetryDelay, Max: maxRetryDelay}
-	for {
-		certificate, err := e.enroll(ctx)
-		if err == nil || !IsTemporary(err) {
-			return certificate, err
-		}
-		_, retryAfter := retry.Details(err)
-		if !sleep(ctx, backoff.Next(retryAfter), nil) {
-			return nil, err
+// attempts yields the result of one enrollment after another, with a backoff, until ctx ends.
+func (e *Enroller) attempts(ctx context.Context) iter.Seq2[*Certificate, error] {
+	return func(yield func(*Certificate, error) bool) {
+		for backoff := (retry.Backoff{Min: minRetryDelay, Max: maxRetryDelay}); ; {
+			certificate, err := e.enroll(ctx)
+			if _, retryAfter := retry.Details(err); !yield(certificate, err) || !retry.Sleep(ctx, backoff.Next(retryAfter)) {
+				return
+			}
 		}
 	}
 }
 
+// Once returns a certificate. It retries temporary failures until ctx ends, and then returns the
+// last one.
+func (e *Enroller) Once(ctx context.Context) (certificate *Certificate, err error) {
+	for certificate, err = range e.attempts(ctx) {
+		if err == nil || !IsTemporary(err) {
+			break
+		}
+	}
+	return certificate, err
+}
+
 // IsTemporary reports whether an enrollment failed without being refused.
 func IsTemporary(err error) bool {
-	switch status.Code(err) {
-	case codes.Unavailable, codes.ResourceExhausted, codes.Internal, codes.DeadlineExceeded, codes.Canceled:
-		return true
-	default:
-		return false
-	}
+	st, fromCall := status.FromError(err)
+	return !fromCall || retry.IsTemporary(st.Code()) || st.Code() == codes.DeadlineExceeded || st.Code() == codes.Canceled
 }
 
 // Run enrolls and renews until ctx ends, and gives each certificate to install. It retries every
@@ -60,14 +66,14 @@ func (e *Enroller) Run(ctx context.Context, install func(*Certificate) error) {
 		default:
 		}
 		renewAt := time.Now().Add(certificate.renewalDelay())
-		if !sleep(ctx, time.Until(renewAt), e.renewEarly) {
+		select {
+		case <-ctx.Done():
 			return
-		}
-		if remaining := time.Until(renewAt); remaining > 0 {
-			e.config.Logger.Warn("the broker rejected the certificate, enrolling again")
-			sleep(ctx, min(remaining, earlyBackoff.Next(0)), nil)
-		} else {
+		case <-time.After(time.Until(renewAt)):
 			earlyBackoff.Reset()
+		case <-e.renewEarly:
+			e.config.Logger.Warn("the broker rejected the certificate, enrolling again")
+			retry.Sleep(ctx, min(time.Until(renewAt), earlyBackoff.Next(0)))
 		}
 	}
 }
@@ -80,7 +86,7 @@ func (e *Enroller) RenewEarly() {
 	}
 }
 
-// Err returns the error of Run's last attempt, as a gRPC status, or nil.
+// Err returns the error of Run's last attempt, or nil.
 func (e *Enroller) Err() error {
 	if err := e.lastErr.Load(); err != nil {
 		return *err
@@ -90,16 +96,14 @@ func (e *Enroller) Err() error {
 
 // renew retries until a new certificate is installed. It returns nil if ctx ends first.
 func (e *Enroller) renew(ctx context.Context, current *Certificate, install func(*Certificate) error) *Certificate {
-	backoff := retry.Backoff{Min: minRetryDelay, Max: maxRetryDelay}
-	var nextLog time.Time
-	for {
-		certificate, err := e.enroll(ctx)
+	logging := rate.Sometimes{Interval: failureLogInterval}
+	for certificate, err := range e.attempts(ctx) {
 		if ctx.Err() != nil {
-			return nil
+			break
 		}
 		if err == nil {
 			if err = install(certificate); err != nil {
-				err = status.Errorf(codes.Unavailable, "installing the certificate: %v", err)
+				err = fmt.Errorf("installing the certificate: %w", err)
 			}
 		}
 		e.lastErr.Store(&err)
@@ -107,15 +111,9 @@ func (e *Enroller) renew(ctx context.Context, current *Certificate, install func
 			e.config.Logger.Info("enrolled", "caller", certificate.Caller, "expires_at", certificate.TLS.Leaf.NotAfter)
 			return certificate
 		}
-		if now := time.Now(); !now.Before(nextLog) {
-			e.logFailure(ctx, current, err)
-			nextLog = now.Add(failureLogInterval)
-		}
-		_, retryAfter := retry.Details(err)
-		if !sleep(ctx, backoff.Next(retryAfter), nil) {
-			return nil
-		}
+		logging.Do(func() { e.logFailure(ctx, current, err) })
 	}
+	return nil
 }
 
 func (e *Enroller) logFailure(ctx context.Context, current *Certificate, err error) {
@@ -137,15 +135,4 @@ func (e *Enroller) logFailure(ctx context.Context, current *Certificate, err err
 func (c *Certificate) renewalDelay() time.Duration {
 	delay := max(time.Until(c.RenewAt), c.TLS.Leaf.NotAfter.Sub(c.RenewAt)/2, minRetryDelay)
 	return delay - rand.N(delay/10)
-}
-
-// sleep waits for delay or for wake, which may be nil. It returns false if ctx ends first.
-func sleep(ctx context.Context, delay time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(delay):
-	case <-wake:
-	case <-ctx.Done():
-		return false
-	}
-	return true
 }

@@ -10,24 +10,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	recordutil "k8s.io/client-go/tools/record/util"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/inventory"
 )
 
 const (
-	eventInterval = 10 * time.Second
-	component     = "credbroker"
-	capaGroup     = "infrastructure.cluster.x-k8s.io"
+	component = "credbroker"
+	capaGroup = "infrastructure.cluster.x-k8s.io"
 )
 
 // Credentials is server.Server.Credentials.
@@ -38,11 +35,7 @@ type Credentials func(context.Context) (statuses, error)
 func Events(ctx context.Context, config *rest.Config, kinds resolver.Kinds, credentials Credentials, log *slog.Logger) error {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout = 20, 20, 10*time.Second
-	objects, err := newObjectFinder(config, kinds)
-	if err != nil {
-		return err
-	}
-	core, err := corev1client.NewForConfig(config)
+	objects, err := kube.New(config, kube.Options{})
 	if err != nil {
 		return err
 	}
@@ -50,10 +43,9 @@ func Events(ctx context.Context, config *rest.Config, kinds resolver.Kinds, cred
 	// It does not use client-go's recorder, which drops an Event that fails and does not say so.
 	var passStart time.Time
 	write := func(e event) error {
-		object, err := objects.find(ctx, e.source, passStart)
+		object, err := findObject(ctx, objects, kinds, e.source, passStart)
 		if err == nil {
-			created := newEvent(e, object, host)
-			_, err = core.Events(created.Namespace).Create(ctx, created, metav1.CreateOptions{})
+			err = objects.Create(ctx, newEvent(e, object, host))
 		}
 		if err == nil || isGone(err) {
 			return nil
@@ -64,17 +56,13 @@ func Events(ctx context.Context, config *rest.Config, kinds resolver.Kinds, cred
 		return err
 	}
 
-	for changes := newTracker(); ; {
-		if !retry.Sleep(ctx, eventInterval) {
-			return nil
-		}
+	for changes := newTracker(); retry.Sleep(ctx, inventory.Interval(changes.listed)); {
 		passStart = time.Now()
-		current, err := credentials(ctx)
-		if err != nil {
-			continue // The Reader logs what it cannot read.
+		if current, err := credentials(ctx); err == nil { // The Reader logs what it cannot read.
+			changes.report(current, write)
 		}
-		changes.report(current, write)
 	}
+	return nil
 }
 
 // isGone reports whether an Event failed since its object or its namespace is deleted, or soon will be.
@@ -94,35 +82,17 @@ func newEvent(e event, object *corev1.ObjectReference, host string) *corev1.Even
 	}
 }
 
-// objectFinder gets an object's UID, without which kubectl describe does not show its Events.
-type objectFinder struct {
-	mapper  meta.RESTMapper
-	objects metadata.Interface
-	kinds   resolver.Kinds
-}
-
-func newObjectFinder(config *rest.Config, kinds resolver.Kinds) (*objectFinder, error) {
-	client, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	mapper, err := apiutil.NewDynamicRESTMapper(config, client)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := metadata.NewForConfigAndClient(config, client)
-	return &objectFinder{mapper, objects, kinds}, err
-}
-
-// find refuses an object that was created after its status was read, since that status was another object's.
-func (f *objectFinder) find(ctx context.Context, source string, readAt time.Time) (*corev1.ObjectReference, error) {
+// findObject gets an object's UID, without which kubectl describe does not show its Events. It refuses
+// an object that was created after its status was read, since that status was another object's.
+func findObject(ctx context.Context, objects kube.Client, kinds resolver.Kinds, source string, readAt time.Time) (*corev1.ObjectReference, error) {
 	kind, namespace, name := splitSource(source)
-	mapping, err := f.mapper.RESTMapping(schema.GroupKind{Group: f.groupOf(kind), Kind: kind})
+	mapping, err := objects.RESTMapper().RESTMapping(schema.GroupKind{Group: groupOf(kind, kinds), Kind: kind})
 	if err != nil {
 		return nil, err
 	}
-	o, err := f.objects.Resource(mapping.Resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
+	var o metav1.PartialObjectMetadata
+	o.SetGroupVersionKind(mapping.GroupVersionKind)
+	if err := objects.Get(ctx, kube.ObjectKey{Namespace: namespace, Name: name}, &o); err != nil {
 		return nil, err
 	}
 	if o.CreationTimestamp.After(readAt) {
@@ -131,11 +101,11 @@ func (f *objectFinder) find(ctx context.Context, source string, readAt time.Time
 	return &corev1.ObjectReference{APIVersion: mapping.Resource.GroupVersion().String(), Kind: kind, Namespace: namespace, Name: name, UID: o.UID}, nil
 }
 
-func (f *objectFinder) groupOf(kind string) string {
+func groupOf(kind string, kinds resolver.Kinds) string {
 	switch {
 	case kind == "Secret":
 		return corev1.GroupName
-	case f.kinds.CAPA && kind != v1alpha1.KindAzureSharedIdentity && kind != v1alpha1.KindAWSServiceAccountIdentity:
+	case kinds.CAPA && kind != v1alpha1.KindAzureSharedIdentity && kind != v1alpha1.KindAWSServiceAccountIdentity:
 		return capaGroup
 	}
 	return v1alpha1.GroupVersion.Group

@@ -30,8 +30,8 @@ const (
 const (
 	// A namespace, or a cluster-scoped identity, gets eventBurst Events and then one a minute.
 	eventBurst = 10
-	// maxEventsPerPass keeps a pass shorter than the interval, at the client's rate.
-	maxEventsPerPass = 100
+	// eventTime is what one Event takes at the client's rate. A pass writes as many as fit its interval.
+	eventTime = 100 * time.Millisecond
 	// repeatInterval is under the hour for which an API server keeps an Event by default.
 	repeatInterval = 45 * time.Minute
 	// maxEventMessage is the most that the API server allows in an events.k8s.io Event.
@@ -41,8 +41,11 @@ const (
 // statuses are the credentials of one pass.
 type statuses = iter.Seq2[inventory.Credential, *brokerv1.CredentialStatus]
 
-// event is an Event to write on the object that source names.
-type event struct{ source, reason, message string }
+// event is a credential's new problem, or its recovery, to write on the object that source names.
+type event struct {
+	source string
+	problem
+}
 
 func (e event) kind() string {
 	if e.reason == reasonRecovered {
@@ -75,6 +78,7 @@ func (p problem) isDueAgain(c *brokerv1.CredentialStatus) bool {
 // tracker compares credentials with what their owners were last told. A change that the
 // limits hold back is found again by a later pass, so the last Event is never out of date for long.
 type tracker struct {
+	listed   int                // how many credentials the last pass had
 	reported map[string]problem // by source
 	limit    *limit.Rate[string]
 }
@@ -83,53 +87,36 @@ func newTracker() *tracker {
 	return &tracker{reported: map[string]problem{}, limit: limit.NewRate[string](1.0/60, eventBurst)}
 }
 
-// change is a credential's new problem or, if that is zero, its recovery.
-type change struct {
-	source  string
-	problem problem
-}
-
-func (c change) isRecovery() bool { return c.problem.reason == "" }
-
-func (c change) event() event {
-	if c.isRecovery() {
-		return event{c.source, reasonRecovered, c.source + " no longer has a problem"}
-	}
-	return event{c.source, c.problem.reason, printable(c.problem.message)}
-}
-
 // report writes the Events that are due. If a write fails, a later pass finds the same change again.
 func (t *tracker) report(credentials statuses, write func(event) error) {
 	attempts := 0
-	for _, c := range t.findChanges(credentials) {
-		if attempts == maxEventsPerPass {
+	for _, e := range t.findChanges(credentials) {
+		if attempts == int(inventory.Interval(t.listed)/eventTime) {
 			break
 		}
 		// The identities that have no namespace belong to different tenants, so each has its own limit.
-		if _, namespace, _ := splitSource(c.source); !t.limit.Allow(cmp.Or(namespace, c.source)) {
+		if _, namespace, _ := splitSource(e.source); !t.limit.Allow(cmp.Or(namespace, e.source)) {
 			continue
 		}
 		attempts++
-		if err := write(c.event()); err == nil {
-			t.remember(c)
+		if write(e) != nil {
+			continue
+		}
+		e.reportedAt = time.Now()
+		t.reported[e.source] = e.problem
+		if e.reason == reasonRecovered {
+			delete(t.reported, e.source)
 		}
 	}
 }
 
-func (t *tracker) remember(c change) {
-	if c.isRecovery() {
-		delete(t.reported, c.source)
-		return
-	}
-	c.problem.reportedAt = time.Now()
-	t.reported[c.source] = c.problem
-}
-
 // findChanges puts the repeats of old problems last.
-func (t *tracker) findChanges(credentials statuses) []change {
-	var changes, repeats []change
+func (t *tracker) findChanges(credentials statuses) []event {
+	var changes, repeats []event
 	unlisted := maps.Clone(t.reported)
+	t.listed = 0
 	for credential, c := range credentials {
+		t.listed++
 		source := c.GetSource()
 		// A namespace or a kind that cannot be read stands for all that may be in it.
 		if kind, _, name := splitSource(source); kind == "Namespace" || name == "" {
@@ -144,13 +131,15 @@ func (t *tracker) findChanges(credentials statuses) []change {
 		}
 		last, known := t.reported[source]
 		current, ok := problemOf(c)
-		current.life = credential.Life
+		current.life, current.message = credential.Life, printable(current.message)
 		switch {
 		case known && !canTell(c, last):
-		case ok && !current.sameAs(last), known && !ok:
-			changes = append(changes, change{source, current})
+		case known && !ok:
+			changes = append(changes, event{source, problem{reason: reasonRecovered, message: source + " no longer has a problem"}})
+		case ok && !current.sameAs(last):
+			changes = append(changes, event{source, current})
 		case ok && last.isDueAgain(c):
-			repeats = append(repeats, change{source, current})
+			repeats = append(repeats, event{source, current})
 		}
 	}
 	// Each of these was deleted, or no longer looks like a credential, which is no recovery.

@@ -18,6 +18,8 @@ import (
 
 const secret = "Secret/a/aso-credential"
 
+var eventInterval = inventory.Interval(0)
+
 func inState(source string, state brokerv1.CredentialState) *brokerv1.CredentialStatus {
 	// Like a cloud's request ID, the time makes each message different.
 	failure := &brokerv1.CredentialError{Message: time.Now().String(), Time: timestamppb.Now()}
@@ -149,7 +151,7 @@ func TestAFlappingCredentialCausesABoundedNumberOfEventsAndTheLastIsTrue(t *test
 func TestOneNamespacesProblemsDoNotHoldBackAnothersEvent(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		var credentials []*brokerv1.CredentialStatus
-		for i := range 10 * maxEventsPerPass {
+		for i := range 10 * int(eventInterval/eventTime) {
 			credentials = append(credentials, inState(fmt.Sprint("Secret/a/", i), credstatus.Refused))
 		}
 		events := newTracker().pass(append(credentials, inState("Secret/b/one", credstatus.Refused))...)

@@ -25,13 +25,9 @@ import (
 )
 
 const (
-	// settle gathers a burst of changes into one pass, since each validates every object.
-	settle = 500 * time.Millisecond
-	// recheck brings a pass with no change: to retry, and to notice an edit of the
-	// status itself, which wakes nobody.
-	recheck = 10 * time.Second
 	// roundsPerPass is how many of one namespace's objects a new object elsewhere may wait
-	// for. They take a second. Cluster-scoped objects count as one namespace.
+	// for. They take a second. Cluster-scoped objects count as one namespace. A large cluster has more,
+	// or validating it again for each pass would take longer than the writes.
 	roundsPerPass = 50
 
 	reasonValid = "Valid"
@@ -52,17 +48,21 @@ type readyWriter struct {
 func (w *readyWriter) run(ctx context.Context) {
 	watch := w.resolver.Reader().Watchers().New()
 	defer watch.Close()
-	for pause := settle; retry.Sleep(ctx, pause); {
-		pause = settle
+	// A pass with no change retries, and notices an edit of the status itself, which wakes nobody.
+	recheck := inventory.Interval(0)
+	for pause := recheck / 20; retry.Sleep(ctx, pause); {
+		pause = recheck / 20 // It gathers a burst of changes into one pass, since each validates every object.
 		view, err := w.resolver.Reader().View(ctx, false)
 		if err != nil {
 			continue // The Reader logs what it cannot read, and every status stays as it is.
 		}
 		changed := watch.Changed()
-		more, err := w.writePass(ctx, inventory.In(ctx, w.resolver, watch.Track(view)).Readiness())
+		statuses := inventory.In(ctx, w.resolver, watch.Track(view)).Readiness()
+		recheck = inventory.Interval(len(statuses))
+		more, err := w.writePass(ctx, statuses)
 		if err != nil && ctx.Err() == nil {
 			w.log.Warn("cannot write status", "error", err)
-			changed = nil // A busy cluster must not hasten the retries.
+			changed, recheck = nil, inventory.Interval(0) // A busy cluster must not hasten the retries.
 		}
 		if more {
 			pause = 0
@@ -79,7 +79,7 @@ func (w *readyWriter) run(ctx context.Context) {
 // writePass writes some of each namespace's statuses. It reports whether another pass
 // should follow at once, and returns the first failure.
 func (w *readyWriter) writePass(ctx context.Context, statuses []inventory.Readiness) (more bool, failure error) {
-	rounds, more := inRounds(w.unwritten(statuses))
+	rounds, more := inRounds(w.unwritten(statuses), max(roundsPerPass, len(statuses)/100))
 	known := len(w.written)
 	for _, s := range slices.Concat(rounds...) {
 		resource, _ := meta.UnsafeGuessKindToResource(v1alpha1.GroupVersion.WithKind(s.Kind)) // It is right for all of ours.
@@ -113,12 +113,12 @@ func (w *readyWriter) unwritten(statuses []inventory.Readiness) (pending []inven
 // inRounds arranges statuses in rounds that have one status from each namespace, and reports
 // whether any are left over. The choice is random, so writes that keep failing cannot block other
 // writes.
-func inRounds(statuses []inventory.Readiness) (rounds [][]inventory.Readiness, more bool) {
+func inRounds(statuses []inventory.Readiness, count int) (rounds [][]inventory.Readiness, more bool) {
 	rand.Shuffle(len(statuses), func(i, j int) { statuses[i], statuses[j] = statuses[j], statuses[i] })
-	rounds = make([][]inventory.Readiness, roundsPerPass)
+	rounds = make([][]inventory.Readiness, count)
 	counts := map[string]int{}
 	for _, s := range statuses {
-		if round := counts[s.Namespace]; round < roundsPerPass {
+		if round := counts[s.Namespace]; round < count {
 			rounds[round] = append(rounds[round], s)
 			counts[s.Namespace]++
 		} else {

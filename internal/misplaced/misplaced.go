@@ -9,12 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// maxEdits is how far a key's name, without its prefix, can be from the one that was meant.
-const maxEdits = 2
+	"github.com/credbroker/credbroker/internal/text"
+)
 
 // Check returns an error if an object lacks an annotation, and has a key that was meant as it.
 func Check(object metav1.Object, annotation string) error {
@@ -41,6 +39,5 @@ func nearest(entries map[string]string, annotation string) string {
 
 // IsMeantAs reports whether a key is nearly a known one, apart from its prefix.
 func IsMeantAs(key, known string) bool {
-	name, want := strings.ToLower(path.Base(key)), path.Base(known)
-	return len(name) <= len(want)+maxEdits && levenshtein.ComputeDistance(name, want) <= maxEdits
+	return text.IsTypoOf(strings.ToLower(path.Base(key)), path.Base(known))
 }

@@ -8,62 +8,45 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
-// ServerConfig returns a configuration that demands TLS 1.3 and a verified client
-// certificate, and follows the files.
-func (s *Source) ServerConfig() *tls.Config {
-	return &tls.Config{
+// ServerCredentials demand TLS 1.3 and a verified client certificate, and follow the files.
+func (s *Source) ServerCredentials() credentials.TransportCredentials {
+	return credentials.NewTLS(&tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		SessionTicketsDisabled: true,
 		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-			pair, roots := s.current()
-			config := &tls.Config{
-				MinVersion:   tls.VersionTLS13,
-				NextProtos:   []string{"h2"},
-				Certificates: []tls.Certificate{*pair},
-				ClientAuth:   tls.RequireAndVerifyClientCert,
-				ClientCAs:    roots,
-				// A resumed session would skip the check of the certificate.
-				SessionTicketsDisabled: true,
-			}
+			config := s.ServerOnlyConfig("h2")
+			config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, s.roots.current()
+			config.SessionTicketsDisabled = true // A resumed session would skip the check of the certificate.
 			if s.enrollment != nil {
-				s.enrollment.current().addTo(config)
+				s.enrollment.cas.current().addTo(config)
 			}
 			return config, nil
 		},
-	}
+	})
 }
 
-// ServerOnlyConfig is ServerConfig for a listener that asks for no client certificate, and
+// ServerOnlyConfig is for a listener that asks for no client certificate, and
 // speaks one application protocol.
 func (s *Source) ServerOnlyConfig(protocol string) *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13,
-		NextProtos: []string{protocol},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			pair, _ := s.current()
-			return pair, nil
-		},
+		MinVersion:     tls.VersionTLS13,
+		NextProtos:     []string{protocol},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.pair(), nil },
 	}
 }
 
 // ClientConfig returns the configuration for one connection, from the files as
 // they are now. crypto/tls has no hook that swaps a client's roots.
 func (s *Source) ClientConfig(serverName string) *tls.Config {
-	pair, roots := s.current()
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		NextProtos: []string{"h2"},
 		ServerName: serverName,
-		RootCAs:    roots,
+		RootCAs:    s.roots.current(),
 		// Offer the certificate even to a server that does not list its CA, so
 		// that the error is "unknown authority" and not "certificate required".
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair, nil },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return s.pair(), nil },
 	}
-}
-
-// ServerCredentials is ServerConfig for grpc.Creds.
-func (s *Source) ServerCredentials() credentials.TransportCredentials {
-	return credentials.NewTLS(s.ServerConfig())
 }
 
 // ClientCredentials returns gRPC credentials that follow the files. The server's

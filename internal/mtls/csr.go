@@ -5,7 +5,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -88,25 +87,18 @@ func isStrongKey(key crypto.PublicKey) bool {
 // IssueEnrolled signs a client certificate for the holder of key, whose ServiceAccount has that uid.
 // It does not outlive its CA.
 func IssueEnrolled(ca *x509.Certificate, caKey crypto.Signer, key crypto.PublicKey, name, uid string, lifetime time.Duration) (*x509.Certificate, error) {
-	now := time.Now()
-	if !now.Before(ca.NotAfter) {
-		return nil, fmt.Errorf("the enrollment CA expired at %s", ca.NotAfter.Format(time.RFC3339))
-	}
 	uri, err := url.Parse(name)
 	if err != nil {
 		return nil, err
 	}
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:               pkix.Name{OrganizationalUnit: []string{enrolledUnit}, SerialNumber: uid},
-		URIs:                  []*url.URL{uri},
-		NotBefore:             now.Add(-clockSkew),
-		NotAfter:              now.Add(min(lifetime, ca.NotAfter.Sub(now))),
-		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-		BasicConstraintsValid: true,
-	}, ca, key, caKey)
+	cert, err := (&CA{KeyPair{Certificate: ca, key: caKey}}).sign(&x509.Certificate{
+		Subject:     pkix.Name{OrganizationalUnit: []string{enrolledUnit}, SerialNumber: uid},
+		URIs:        []*url.URL{uri},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, key, lifetime)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("signing with the enrollment CA: %w", err)
 	}
-	return x509.ParseCertificate(der)
+	return cert, nil
 }

@@ -5,24 +5,16 @@ import (
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 )
 
 // EnrollmentCA is the CA that signs enrolled pods' certificates. Like a Source, it follows its
 // files. The certificate file may hold several CAs, for a rotation: all are trusted, and
 // the one that matches the key signs.
-type EnrollmentCA struct {
-	certFile, keyFile string
-	log               *slog.Logger
-
-	mu    sync.Mutex // guards state
-	state followed[enrollmentCAs]
-}
+type EnrollmentCA struct{ cas *followed[*enrollmentCAs] }
 
 type enrollmentCAs struct {
 	trusted []*x509.Certificate
@@ -31,32 +23,14 @@ type enrollmentCAs struct {
 
 // LoadEnrollmentCA reads the files. Later changes, good or bad, are logged once each.
 func LoadEnrollmentCA(certFile, keyFile string, log *slog.Logger) (*EnrollmentCA, error) {
-	if isPEM(certFile) || isPEM(keyFile) { // The error of a failed read would quote the key.
-		return nil, errors.New("a CA needs the paths of its PEM files, and was given the content of one")
-	}
-	ca := &EnrollmentCA{certFile: certFile, keyFile: keyFile, log: log}
-	if _, err := ca.reload(); err != nil {
-		return nil, err
-	}
-	return ca, nil
+	cas, err := follow(log, func(f []file) (*enrollmentCAs, error) { return parseEnrollmentCAs(f[0], f[1]) }, certFile, keyFile)
+	return &EnrollmentCA{cas}, err
 }
 
 // Signer returns the certificate and the key that sign now.
 func (ca *EnrollmentCA) Signer() (*x509.Certificate, crypto.Signer) {
-	signer := ca.current().signer
+	signer := ca.cas.current().signer
 	return signer.Certificate, signer.key
-}
-
-func (ca *EnrollmentCA) current() *enrollmentCAs {
-	ca.mu.Lock()
-	defer ca.mu.Unlock()
-	logReload(ca.log, ca.certFile, ca.reload)
-	return ca.state.value
-}
-
-func (ca *EnrollmentCA) reload() (changed bool, err error) {
-	cert, key := readFile(ca.certFile), readFile(ca.keyFile)
-	return ca.state.update(func() (*enrollmentCAs, error) { return parseEnrollmentCAs(cert, key) }, cert, key)
 }
 
 func parseEnrollmentCAs(bundle, key file) (*enrollmentCAs, error) {
@@ -71,7 +45,7 @@ func parseEnrollmentCAs(bundle, key file) (*enrollmentCAs, error) {
 	slices.SortStableFunc(certs, func(a, b *x509.Certificate) int { return b.NotAfter.Compare(a.NotAfter) })
 	for _, cert := range certs {
 		var pair *tls.Certificate
-		one := file{path: bundle.path, content: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})}
+		one := file{path: bundle.path, content: EncodeCertificates(cert)}
 		if pair, err = parseKeyPair(one, key); err == nil {
 			return &enrollmentCAs{certs, KeyPair{Certificate: cert, key: pair.PrivateKey.(crypto.Signer)}}, nil
 		}
@@ -103,14 +77,14 @@ func (cas *enrollmentCAs) addTo(config *tls.Config) {
 	}
 }
 
-// TrustEnrolled makes ServerConfig accept enrolled certificates too. Call it before serving.
+// TrustEnrolled makes ServerCredentials accept enrolled certificates too. Call it before serving.
 func (s *Source) TrustEnrolled(ca *EnrollmentCA) error {
-	clientCAs, err := readFile(s.files.CA).certificates()
+	clientCAs, err := readFile(s.roots.paths[0]).certificates()
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(clientCAs, ca.current().has) {
-		return fmt.Errorf("%s and %s share a CA: enrollment needs one of its own", ca.certFile, s.files.CA)
+	if slices.ContainsFunc(clientCAs, ca.cas.current().has) {
+		return fmt.Errorf("%s and %s share a CA: enrollment needs one of its own", ca.cas.paths[0], s.roots.paths[0])
 	}
 	s.enrollment = ca
 	return nil

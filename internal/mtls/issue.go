@@ -35,16 +35,19 @@ type CA struct{ KeyPair }
 
 // NewCA makes a self-signed CA.
 func NewCA(name string, lifetime time.Duration) (*CA, error) {
-	pair, err := sign(nil, lifetime, &x509.Certificate{
-		Subject:        pkix.Name{CommonName: name},
-		KeyUsage:       x509.KeyUsageCertSign,
-		IsCA:           true,
-		MaxPathLenZero: true,
-	})
+	key, err := NewKey()
 	if err != nil {
 		return nil, err
 	}
-	return &CA{*pair}, nil
+	ca := &CA{KeyPair{key: key, Certificate: &x509.Certificate{
+		Subject:        pkix.Name{CommonName: name},
+		NotAfter:       time.Now().Add(lifetime),
+		KeyUsage:       x509.KeyUsageCertSign,
+		IsCA:           true,
+		MaxPathLenZero: true,
+	}}}
+	ca.Certificate, err = ca.sign(ca.Certificate, key.Public(), lifetime)
+	return ca, err
 }
 
 // LoadCA reads a CA from PEM files. If certFile is a bundle, the CA comes first.
@@ -76,9 +79,6 @@ func (ca *CA) issue(usage x509.ExtKeyUsage, lifetime time.Duration, names []stri
 	if len(names) == 0 {
 		return nil, errors.New("a certificate needs a name")
 	}
-	if end := ca.Certificate.NotAfter; time.Now().After(end) {
-		return nil, fmt.Errorf("the CA expired at %s", end.Format(time.RFC3339))
-	}
 	template := &x509.Certificate{
 		Subject:     pkix.Name{Organization: []string{"credbroker"}},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -89,7 +89,16 @@ func (ca *CA) issue(usage x509.ExtKeyUsage, lifetime time.Duration, names []stri
 			return nil, err
 		}
 	}
-	return sign(ca, lifetime, template)
+	key, err := NewKey()
+	if err != nil {
+		return nil, err
+	}
+	pair := &KeyPair{key: key}
+	if isRoot := ca.Certificate.CheckSignatureFrom(ca.Certificate) == nil; !isRoot {
+		pair.issuers = []*x509.Certificate{ca.Certificate}
+	}
+	pair.Certificate, err = ca.sign(template, key.Public(), lifetime)
+	return pair, err
 }
 
 func addName(cert *x509.Certificate, name string) error {
@@ -109,35 +118,23 @@ func addName(cert *x509.Certificate, name string) error {
 	return fmt.Errorf("%q is not a DNS name, an IP address or a URI", name)
 }
 
-// sign completes template and signs it, by itself if ca is nil.
-func sign(ca *CA, lifetime time.Duration, template *x509.Certificate) (*KeyPair, error) {
+// NewKey returns a key that the broker accepts.
+func NewKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
+
+// sign completes template and signs it for key. The certificate does not outlive the CA.
+func (ca *CA) sign(template *x509.Certificate, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
+	now, end := time.Now(), ca.Certificate.NotAfter
 	if lifetime <= 0 {
 		return nil, fmt.Errorf("a certificate's lifetime must be positive, not %v", lifetime)
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
+	if !now.Before(end) {
+		return nil, fmt.Errorf("the CA expired at %s", end.Format(time.RFC3339))
 	}
-	now := time.Now()
-	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
+	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(min(lifetime, end.Sub(now)))
 	template.BasicConstraintsValid = true
-
-	pair, issuer := &KeyPair{key: key}, KeyPair{Certificate: template, key: key}
-	if ca != nil {
-		issuer = ca.KeyPair
-		if template.NotAfter.After(ca.Certificate.NotAfter) {
-			template.NotAfter = ca.Certificate.NotAfter
-		}
-		if isRoot := ca.Certificate.CheckSignatureFrom(ca.Certificate) == nil; !isRoot {
-			pair.issuers = []*x509.Certificate{ca.Certificate}
-		}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Certificate, key.Public(), issuer.key)
+	der, err := x509.CreateCertificate(rand.Reader, template, ca.Certificate, key, ca.key)
 	if err != nil {
 		return nil, err
 	}
-	if pair.Certificate, err = x509.ParseCertificate(der); err != nil {
-		return nil, err
-	}
-	return pair, nil
+	return x509.ParseCertificate(der)
 }

@@ -2,6 +2,7 @@ package mtls
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -17,11 +18,11 @@ import (
 // Write stores the pair as PEM, with the key readable by its owner alone. Each
 // file is replaced atomically.
 func (p *KeyPair) Write(certFile, keyFile string) error {
-	der, err := x509.MarshalPKCS8PrivateKey(p.key)
+	key, err := EncodeKey(p.key)
 	if err != nil {
 		return err
 	}
-	if err := replaceFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600); err != nil {
+	if err := ReplaceFile(keyFile, key, 0o600); err != nil {
 		return err
 	}
 	return WriteBundle(certFile, append([]*x509.Certificate{p.Certificate}, p.issuers...)...)
@@ -29,14 +30,25 @@ func (p *KeyPair) Write(certFile, keyFile string) error {
 
 // WriteBundle atomically stores certificates as one PEM file.
 func WriteBundle(path string, certs ...*x509.Certificate) error {
-	var bundle []byte
+	return ReplaceFile(path, EncodeCertificates(certs...), 0o644)
+}
+
+// EncodeCertificates returns certificates as PEM.
+func EncodeCertificates(certs ...*x509.Certificate) (bundle []byte) {
 	for _, cert := range certs {
 		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})...)
 	}
-	return replaceFile(path, bundle, 0o644)
+	return bundle
 }
 
-func replaceFile(path string, content []byte, mode os.FileMode) error {
+// EncodeKey returns a key as PKCS#8 in PEM.
+func EncodeKey(key crypto.Signer) ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+}
+
+// ReplaceFile writes a file atomically: a reader sees the old content or the new.
+func ReplaceFile(path string, content []byte, mode os.FileMode) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@
 package mtls
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -24,17 +25,11 @@ type Files struct {
 	CA string
 }
 
-// Source is a key pair and a CA bundle that follow their files. It reads them at
-// every handshake and compares contents, so it needs no goroutine and does not
-// care how they were replaced.
+// Source is a key pair and a CA bundle that follow their files.
 type Source struct {
-	files      Files
-	log        *slog.Logger
+	pair       func() *tls.Certificate
+	roots      *followed[*x509.CertPool]
 	enrollment *EnrollmentCA // or nil
-
-	mu    sync.Mutex // guards pair and roots
-	pair  followed[tls.Certificate]
-	roots followed[x509.CertPool]
 }
 
 // Load reads the files, and fails naming any that is unusable. Later changes,
@@ -43,76 +38,84 @@ func Load(files Files, log *slog.Logger) (*Source, error) {
 	if files.Cert == "" || files.Key == "" || files.CA == "" {
 		return nil, errors.New("mutual TLS needs a certificate, its key and a CA bundle")
 	}
-	// The error of a failed read would quote the key.
-	if slices.ContainsFunc([]string{files.Cert, files.Key, files.CA}, isPEM) {
-		return nil, errors.New("mutual TLS needs the paths of its PEM files, and was given the content of one")
-	}
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
-	s := &Source{files: files, log: log}
-	if _, err := s.reloadPair(); err != nil {
+	pair, err := follow(log, func(f []file) (*tls.Certificate, error) { return parseKeyPair(f[0], f[1]) }, files.Cert, files.Key)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := s.reloadRoots(); err != nil {
+	s, err := LoadRoots(files.CA, log)
+	if err != nil {
 		return nil, err
 	}
+	s.pair = pair.current
 	return s, nil
 }
 
-// NotAfter returns when the current certificate expires.
-func (s *Source) NotAfter() time.Time {
-	pair, _ := s.current()
-	return pair.Leaf.NotAfter
-}
-
-func (s *Source) current() (*tls.Certificate, *x509.CertPool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	logReload(s.log, s.files.Cert, s.reloadPair)
-	logReload(s.log, s.files.CA, s.reloadRoots)
-	return s.pair.value, s.roots.value
-}
-
-func logReload(log *slog.Logger, path string, reload func() (bool, error)) {
-	switch changed, err := reload(); {
-	case err != nil:
-		log.Warn("cannot reload TLS file, keeping the old one", "file", path, "error", err)
-	case changed:
-		log.Info("reloaded TLS file", "file", path)
+// LoadRoots is Load for a client that has no key pair on disk, and so presents none.
+func LoadRoots(caFile string, log *slog.Logger) (*Source, error) {
+	if caFile == "" {
+		return nil, errors.New("TLS needs the path of a CA bundle")
 	}
+	roots, err := follow(log, func(f []file) (*x509.CertPool, error) { return parseBundle(f[0]) }, caFile)
+	return Source{roots: roots}.Presenting(&tls.Certificate{}), err
 }
 
-func (s *Source) reloadPair() (changed bool, err error) {
-	cert, key := readFile(s.files.Cert), readFile(s.files.Key)
-	return s.pair.update(func() (*tls.Certificate, error) { return parseKeyPair(cert, key) }, cert, key)
+// Presenting returns a copy of s that has this key pair.
+func (s Source) Presenting(pair *tls.Certificate) *Source {
+	s.pair = func() *tls.Certificate { return pair }
+	return &s
 }
 
-func (s *Source) reloadRoots() (changed bool, err error) {
-	bundle := readFile(s.files.CA)
-	return s.roots.update(func() (*x509.CertPool, error) { return parseBundle(bundle) }, bundle)
-}
+// NotAfter returns when the current certificate expires.
+func (s *Source) NotAfter() time.Time { return s.pair().Leaf.NotAfter }
 
-// followed is the last good value parsed from some files.
+// followed is the last good value parsed from some files. It reads them at every use and
+// compares contents, so it needs no goroutine and does not care how they were replaced.
 type followed[T any] struct {
-	value *T
+	paths []string
+	parse func([]file) (T, error)
+	log   *slog.Logger
+
+	mu    sync.Mutex // guards the fields below
+	value T
 	seen  string // a digest of the files as last read, good or bad
 }
 
-// update calls parse unless the files are as they were last time.
-func (f *followed[T]) update(parse func() (*T, error), files ...file) (changed bool, err error) {
+func follow[T any](log *slog.Logger, parse func([]file) (T, error), paths ...string) (*followed[T], error) {
+	if slices.ContainsFunc(paths, isPEM) { // The error of a failed read would quote the key.
+		return nil, errors.New("TLS needs the paths of its PEM files, and was given the content of one")
+	}
+	f := &followed[T]{paths: paths, parse: parse, log: cmp.Or(log, slog.New(slog.DiscardHandler))}
+	_, err := f.reload()
+	return f, err
+}
+
+func (f *followed[T]) current() T {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch changed, err := f.reload(); {
+	case err != nil:
+		f.log.Warn("cannot reload TLS file, keeping the old one", "file", f.paths[0], "error", err)
+	case changed:
+		f.log.Info("reloaded TLS file", "file", f.paths[0])
+	}
+	return f.value
+}
+
+// reload parses the files unless they are as they were last time.
+func (f *followed[T]) reload() (changed bool, err error) {
 	var digest string
-	for _, file := range files {
-		digest += fmt.Sprintln(sha256.Sum256(file.content), file.err)
+	files := make([]file, len(f.paths))
+	for i, path := range f.paths {
+		files[i] = readFile(path)
+		digest += fmt.Sprintln(sha256.Sum256(files[i].content), files[i].err)
 	}
 	if digest == f.seen {
 		return false, nil
 	}
 	f.seen = digest
-	value, err := parse()
-	if err != nil {
-		return false, err
+	value, err := f.parse(files)
+	if err == nil {
+		f.value = value
 	}
-	f.value = value
-	return true, nil
+	return true, err
 }

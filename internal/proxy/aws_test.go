@@ -24,7 +24,7 @@ func (d direct) Do(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-// docs/reference/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
+// docs/how-to/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
 func TestTheGoSDKTakesNewKeysButKeepsItsLastOnesAfterARefusal(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		broker, h := start(t, scripted.Token("first", 0))

@@ -8,19 +8,18 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/internal/httpserve"
 )
 
 // Options configure the proxy.
@@ -78,34 +77,15 @@ func listenOnLoopback(address string) (net.Listener, error) {
 // serve answers requests until ctx ends. As a sidecar, the proxy stops after the program that it
 // serves, so it waits for no request.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{
-		Handler:        handler,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   30 * time.Second,
-		IdleTimeout:    time.Minute,
-		MaxHeaderBytes: 16 << 10,
-		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
-	defer stop()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	server := &http.Server{Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	return httpserve.Until(ctx, server, listener, 0)
 }
 
 func probes(h *handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	for path, check := range map[string]func(*watcher) error{"/startupz": (*watcher).started, "/readyz": (*watcher).ready} {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
-			if err := h.checkEach(check); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-			fmt.Fprintln(w, "ok")
-		})
-	}
+	mux.Handle("GET /healthz", httpserve.Probe(nil))
+	mux.Handle("GET /startupz", httpserve.Probe(func(context.Context) error { return h.checkEach((*watcher).started) }))
+	mux.Handle("GET /readyz", httpserve.Probe(func(context.Context) error { return h.checkEach((*watcher).ready) }))
 	return mux
 }
 

@@ -10,9 +10,8 @@ import (
 	"runtime/debug"
 	"time"
 
-	"google.golang.org/grpc/codes"
-
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/retry"
 )
 
 // Error is a refusal. Once returned it may be shared, so it must not be changed.
@@ -51,10 +50,7 @@ func (e Error) After(wait time.Duration) *Error {
 
 // Temporary reports whether the refusal may end by itself, in which case a token
 // that the caller already has stays valid.
-func (e *Error) Temporary() bool {
-	code := e.Reason.Code()
-	return code == codes.Unavailable || code == codes.ResourceExhausted || code == codes.Internal
-}
+func (e *Error) Temporary() bool { return retry.IsTemporary(e.Reason.Code()) }
 
 func (e *Error) Error() string { return string(e.Reason) + ": " + e.Message }
 

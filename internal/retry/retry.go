@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
@@ -54,4 +55,9 @@ func Details(err error) (reason brokerv1.Reason, retryAfter time.Duration) {
 		}
 	}
 	return reason, retryAfter
+}
+
+// IsTemporary reports whether a refusal with this code may end by itself.
+func IsTemporary(code codes.Code) bool {
+	return code == codes.Unavailable || code == codes.ResourceExhausted || code == codes.Internal
 }

@@ -27,19 +27,14 @@ const (
 	maxRateLimitWait = 2 * time.Minute
 )
 
-// List returns one replica's pages as one.
-func List(ctx context.Context, broker *client.Client, namespace string) (*brokerv1.ListCredentialsResponse, error) {
-	all := &brokerv1.ListCredentialsResponse{}
+// List returns one replica's name, and all its pages.
+func List(ctx context.Context, broker *client.Client, namespace string) (replica string, all []*brokerv1.CredentialStatus, _ error) {
 	for request := (&brokerv1.ListCredentialsRequest{Namespace: namespace}); ; {
 		page, err := broker.ListCredentials(ctx, request)
-		if err != nil {
-			return nil, err
+		all, request.PageToken = append(all, page.GetCredentials()...), page.GetNextPageToken()
+		if err != nil || request.PageToken == "" {
+			return page.GetReplica(), all, err
 		}
-		all.Replica, all.Credentials = page.GetReplica(), append(all.Credentials, page.GetCredentials()...)
-		if page.GetNextPageToken() == "" {
-			return all, nil
-		}
-		request.PageToken = page.GetNextPageToken()
 	}
 }
 

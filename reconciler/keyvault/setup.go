@@ -34,8 +34,8 @@ import (
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/client/kit"
+	"github.com/credbroker/credbroker/internal/kubelist"
 	"github.com/credbroker/credbroker/internal/limit"
-	"github.com/credbroker/credbroker/internal/relist"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/kubecache"
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/throttle"
 )
@@ -64,7 +64,7 @@ type Options struct {
 // NewManager is manager.New for a manager that runs only this reconciler. Its cache
 // keeps little of a large object, lists again after a restore of etcd, and starts
 // even if some of Cache.DefaultNamespaces may not be read. It replaces the options'
-// Cache.DefaultTransform and Cache.NewInformer. A nil Scheme means the types that Setup needs.
+// Cache.DefaultTransform, Cache.HTTPClient and Cache.NewInformer. A nil Scheme means the types that Setup needs.
 func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
 	if options.Scheme == nil {
 		options.Scheme = runtime.NewScheme()
@@ -73,7 +73,8 @@ func NewManager(config *rest.Config, options manager.Options) (manager.Manager, 
 		}
 	}
 	config = rest.CopyConfig(config)
-	config.Wrap(relist.AfterRestore)
+	config.Wrap(kubelist.Transport)
+	options.Cache.HTTPClient = nil // Only config's transport bounds a page.
 	kubecache.Configure(&options.Cache, forbiddenWatches)
 	return manager.New(config, options)
 }

@@ -31,8 +31,8 @@ type View interface {
 type Catalog struct {
 	mu      sync.RWMutex // guards the fields below
 	objects table[*object.Object]
-	indexed table[[]*object.Object] // items are never overwritten, since Find shares the slices
-	sources table[int]              // how many roles name each source
+	indexed lists
+	sources table[int] // how many roles name each source
 	// jumpRoles has the Life of each role that has been a source.
 	jumpRoles map[object.Key]uint64
 	// sorted keeps the answers of List until the next change, since each page of status asks again.
@@ -44,7 +44,7 @@ type Catalog struct {
 func (c *Catalog) Follow(other *Catalog) {
 	other.mu.RLock()
 	defer other.mu.RUnlock()
-	c.objects, c.indexed = other.objects.emptyLike(), other.indexed.emptyLike()
+	c.objects, c.indexed.table = other.objects.emptyLike(), other.indexed.emptyLike()
 	c.jumpRoles = maps.Clone(other.jumpRoles)
 	maps.DeleteFunc(c.jumpRoles, func(key object.Key, _ uint64) bool { return !other.wasSource(key) })
 }
@@ -111,7 +111,7 @@ func (c *Catalog) wasSource(key object.Key) bool {
 
 func (c *Catalog) index(o *object.Object, changed []object.Query) []object.Query {
 	for _, q := range o.Queries(func(q object.Query) int { return len(c.indexed.get(q)) }) {
-		c.indexed.set(q, append(c.indexed.get(q), o))
+		c.indexed.add(q, o)
 		changed = append(changed, q)
 	}
 	if key, ok := o.Source(); ok {
@@ -127,17 +127,9 @@ func (c *Catalog) index(o *object.Object, changed []object.Query) []object.Query
 
 func (c *Catalog) unindex(o *object.Object, changed []object.Query) []object.Query {
 	for _, q := range o.PossibleQueries() {
-		list := c.indexed.get(q)
-		i := slices.Index(list, o)
-		if i < 0 {
-			continue
+		if c.indexed.remove(q, o) {
+			changed = append(changed, q)
 		}
-		if len(list) == 1 {
-			c.indexed.delete(q)
-		} else {
-			c.indexed.set(q, slices.Concat(list[:i], list[i+1:]))
-		}
-		changed = append(changed, q)
 	}
 	if key, ok := o.Source(); ok {
 		source := key.Query()
@@ -161,7 +153,7 @@ func (c *Catalog) Get(_ context.Context, key object.Key) (*object.Object, error)
 func (c *Catalog) Find(_ context.Context, q object.Query) ([]*object.Object, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.indexed.get(q), nil
+	return c.indexed.share(q), nil
 }
 
 // IsSource implements View.

@@ -98,6 +98,9 @@ func (w *Watch) subscribe(q object.Query) {
 	w.watchers.mu.Lock()
 	defer w.watchers.mu.Unlock()
 	byQuery := w.watchers.byQuery
+	if _, hasListed := byQuery[anyQuery][w]; hasListed {
+		return
+	}
 	if byQuery[q] == nil {
 		byQuery[q] = map[*Watch]struct{}{}
 	}

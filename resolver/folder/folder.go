@@ -91,7 +91,7 @@ func Open(paths []string, options Options) (*Reader, error) {
 	none := &snapshot{options: &r.options}
 	r.state.Store(&state{snapshot: none})
 
-	files, err := scan(paths, &r.options)
+	files, err := scan(paths, &r.options, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func Open(paths []string, options Options) (*Reader, error) {
 
 // View implements resolver.Reader. A consistent view looks at the files first.
 func (r *Reader) View(ctx context.Context, consistent bool) (catalog.View, error) {
-	if consistent && !r.reload(ctx) || r.isStale() {
+	if consistent && !r.reload(ctx, nil) || r.isStale() {
 		return nil, refusal.New(brokerv1.ReasonNotSynced, "",
 			"the broker cannot read its manifests as they are now: its log, or credbroker check, names the file to correct").Because(ctx.Err())
 	}

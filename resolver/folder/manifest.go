@@ -230,11 +230,11 @@ func (p *parser) reads(m manifest, gvk schema.GroupVersionKind) (bool, *FileErro
 		return true, nil
 	}
 	spelling := strings.ToLower(strings.TrimSpace(kind.Kind))
-	if want, ok := secretSourceOfGroup[kind.Group]; ok && strict.IsTypoOf(spelling, strings.ToLower(want)) {
+	if want, ok := secretSourceOfGroup[kind.Group]; ok && text.IsTypoOf(spelling, strings.ToLower(want)) {
 		return false, m.errorAt("kind", "%.64q is not a kind of %s: write kind: %s", kind.Kind, kind.Group, want)
 	}
 	for _, core := range []string{object.KindSecret, object.KindNamespace} {
-		if (!strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io")) && strict.IsTypoOf(spelling, strings.ToLower(core)) {
+		if (!strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io")) && text.IsTypoOf(spelling, strings.ToLower(core)) {
 			return false, m.errorAt("kind", "%.64q in %.64q is not a kind: write apiVersion: v1 and kind: %s", kind.Kind, gvk.GroupVersion(), core)
 		}
 	}

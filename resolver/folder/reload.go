@@ -36,14 +36,22 @@ func (r *Reader) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { r.notifyStaleness(ctx) })
-	for {
-		start := time.Now()
-		r.reload(ctx)
-		// A huge folder is polled less often, so that it cannot take up a core.
-		if !retry.Sleep(ctx, min(max(pollInterval, 4*time.Since(start)), 10*pollInterval)) {
-			return nil
+	var w watcher
+	defer w.close()
+	for ctx.Err() == nil {
+		start, files := time.Now(), len(r.state.Load().contents)
+		if !r.reload(ctx, w.begin(files)) {
+			w.complete = false // The scan may have stopped early.
+		}
+		// This rest holds whatever the events, so that a busy folder cannot take up a core.
+		rest := time.After(min(max(pollInterval, 4*time.Since(start)), maxUnwatchedPause))
+		w.pause(ctx, files)
+		select {
+		case <-rest:
+		case <-ctx.Done():
 		}
 	}
+	return nil
 }
 
 // notifyStaleness wakes every stream when the view goes stale. It does not wait for a
@@ -58,8 +66,8 @@ func (r *Reader) notifyStaleness(ctx context.Context) {
 	}
 }
 
-// reload brings the state up to date with the files, and reports whether it could.
-func (r *Reader) reload(ctx context.Context) bool {
+// reload brings the state up to date with the files, and reports whether it could. watch is as for scan.
+func (r *Reader) reload(ctx context.Context, watch func(string)) bool {
 	select {
 	case r.reloading <- struct{}{}:
 		defer func() { <-r.reloading }()
@@ -70,7 +78,7 @@ func (r *Reader) reload(ctx context.Context) bool {
 	pending.unconfirmedSince = cmp.Or(pending.unconfirmedSince, time.Now())
 	r.state.Store(&pending)
 
-	files, err := scan(r.paths, &r.options)
+	files, err := scan(r.paths, &r.options, watch)
 	if err == nil && r.seen != nil && sameFiles(files, r.seen) {
 		if pending.problem == "" {
 			r.state.Store(&state{snapshot: pending.snapshot})
@@ -99,7 +107,7 @@ func (r *Reader) applyChange(ctx context.Context, files []file) error {
 		}
 		pause = quietPeriod
 		contents := r.loader.load(files, current)
-		after, err := scan(r.paths, &r.options)
+		after, err := scan(r.paths, &r.options, nil)
 		if err != nil {
 			return err
 		}

@@ -57,12 +57,18 @@ func sameFiles(a, b []file) bool { return slices.EqualFunc(a, b, file.same) }
 
 // scan lists the manifests in paths, following symlinks. It skips hidden
 // names, which is where editors keep their copies and a kubelet its versions.
-func scan(paths []string, options *Options) ([]file, error) {
-	s := scanner{files: []file{}, exclude: options.Exclude}
+// watch, if set, is called with each path whose changes its folder does not report.
+func scan(paths []string, options *Options, watch func(string)) ([]file, error) {
+	s := scanner{files: []file{}, exclude: options.Exclude, watch: watch}
 	for _, path := range paths {
 		if path == stdinPath && options.Stdin != nil {
 			s.files = append(s.files, file{path: stdinName})
-		} else if err := s.visit(filepath.Clean(path), true); err != nil {
+			continue
+		}
+		if s.watch != nil {
+			s.watchNamed(filepath.Clean(path))
+		}
+		if err := s.visit(filepath.Clean(path), true); err != nil {
 			return nil, err
 		}
 	}
@@ -71,8 +77,19 @@ func scan(paths []string, options *Options) ([]file, error) {
 
 type scanner struct {
 	exclude []string
+	watch   func(string)
 	files   []file
 	folders []fs.FileInfo // those being visited, to end a loop of symlinks
+}
+
+// watchNamed also watches the folder of each link on the way to path, since a release may repoint it.
+func (s *scanner) watchNamed(path string) {
+	s.watch(path)
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Readlink(path); err == nil {
+			s.watch(filepath.Dir(path))
+		}
+	}
 }
 
 func (s *scanner) visit(path string, named bool) error {
@@ -125,7 +142,11 @@ func (s *scanner) visitFolder(path string, info fs.FileInfo) error {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		if err := s.visit(filepath.Join(path, entry.Name()), false); err != nil {
+		inner := filepath.Join(path, entry.Name())
+		if s.watch != nil && !entry.Type().IsRegular() {
+			s.watch(inner)
+		}
+		if err := s.visit(inner, false); err != nil {
 			return err
 		}
 	}

@@ -69,7 +69,7 @@ func openInTurn(ctx context.Context, secrets []*object.Object) {
 	for _, o := range secrets {
 		if o.HasUnopenedCertificate() {
 			release, _ := turns.Acquire(ctx, "") // ctx never ends.
-			o.Secret.OpenCertificate(ctx)
+			_ = o.Secret.OpenCertificate(ctx)
 			release()
 		}
 	}

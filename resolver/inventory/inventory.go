@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/resolver"
@@ -38,6 +39,12 @@ type Inventory struct {
 
 	shown  map[string]bool             // the answers of Shows
 	probes map[string]*brokerv1.Target // made by azureProbes
+}
+
+// Interval is the pause between walks that repeat, when the last one found so many items. It keeps
+// them to a few percent of a core, and has a maximum because one tenant can add many items.
+func Interval(items int) time.Duration {
+	return min(max(10*time.Second, time.Duration(items)*time.Millisecond), 2*time.Minute)
 }
 
 // In returns the inventory of a view. Only Tenants reads the view's namespaces.
@@ -69,22 +76,19 @@ func For(ctx context.Context, r *resolver.Resolver, caller, namespace string) (*
 	}
 	inv := In(ctx, r.ForStatus(), &impatientView{View: view})
 	inv.caller, inv.only = caller, namespace
-	if namespace != "" {
-		return inv, inv.coverOnly()
+	if namespace == "" {
+		return inv, inv.coverGranted()
 	}
-	return inv, inv.coverGranted()
+	only, err := inv.StatusNamespace(caller, namespace)
+	if err != nil {
+		return nil, err
+	}
+	inv.candidates = []*object.Object{only}
+	return inv, nil
 }
 
 func (inv *Inventory) coverAll() (err error) {
 	inv.candidates, err = inv.view.List(inv.ctx, object.KindNamespace)
-	return err
-}
-
-func (inv *Inventory) coverOnly() error {
-	namespace, err := inv.StatusNamespace(inv.caller, inv.only)
-	if err == nil {
-		inv.candidates = []*object.Object{namespace}
-	}
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/refusal"
-	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/object"
 )
 
@@ -36,8 +35,8 @@ func (inv *Inventory) Readiness() (all []Readiness) {
 		if kind.Group == v1alpha1.GroupVersion.Group {
 			objects, _ := inv.view.List(inv.ctx, kind.Kind) // The Reader logs the error.
 			for o := range inv.each(objects) {
-				isSource, err := resolver.IsSource(inv.ctx, inv.view, o)
-				add(o, inv.Validate(o, "").Refusal, isSource && err == nil && o.Identity.Role != nil)
+				v := inv.Validate(o, "")
+				add(o, v.Refusal, v.IsSource && o.Identity.Role != nil)
 			}
 		}
 	}

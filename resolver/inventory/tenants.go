@@ -97,17 +97,10 @@ func (inv *Inventory) canCall(caller string, access resolver.Access, namespace s
 	return own != nil && (own[1] == namespace || !access.OwnNamespaceOnly()) && inv.resolver.For(access).CheckCaller(inv.ctx, caller, own[1]) == nil
 }
 
-// SeesStatusOf returns the clouds of whose credentials c may see the status.
-func (c *Caller) SeesStatusOf() (clouds []plan.Cloud) {
+// Clouds returns those in which c's grants give it something, by the rules of r.
+func (c *Caller) Clouds(r *resolver.Resolver) (clouds []plan.Cloud) {
 	for _, o := range c.Grants {
-		if g := o.Grant; g.AllowStatus && !c.Access.OwnNamespaceOnly() {
-			if g.Azure {
-				clouds = append(clouds, plan.CloudAzure)
-			}
-			if g.AWS || len(g.AWSRoleIdentities) > 0 {
-				clouds = append(clouds, plan.CloudAWS)
-			}
-		}
+		clouds = append(clouds, r.For(c.Access).Clouds(o.Grant)...)
 	}
 	return clouds
 }
@@ -146,7 +139,7 @@ func (c *Caller) optionsIn(namespace string) []*brokerv1.TokenOptions {
 				all = append(all, &brokerv1.TokenOptions{Azure: &brokerv1.AzureTokenOptions{Scopes: []string{resource + object.DefaultScopeSuffix}}})
 			}
 		}
-		for login := range o.Grant.LoginsIn(namespace) {
+		for _, login := range o.Grant.LoginsIn(namespace) {
 			if !logins[login] && !c.Access.OwnNamespaceOnly() { // An endpoint's wire cannot ask for one.
 				logins[login] = true
 				all = append(all, &brokerv1.TokenOptions{Login: login.Options()})

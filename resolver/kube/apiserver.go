@@ -5,10 +5,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,17 +14,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/internal/relist"
+	"github.com/credbroker/credbroker/internal/kubelist"
 )
 
 // requestTimeout bounds every request but lists and watches.
@@ -49,8 +51,7 @@ func newAPIServer(config *rest.Config) (*apiServer, error) {
 	if config.UserAgent == "" {
 		config.UserAgent = "credbroker"
 	}
-	config.Wrap(relist.AfterRestore)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return pageTransport{next} })
+	config.Wrap(kubelist.Transport)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -173,6 +174,10 @@ type collection struct {
 	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
+func (c collection) each(ctx context.Context, visit func(metav1.Object)) (version string, err error) {
+	return kubelist.Each(ctx, c.list, visit)
+}
+
 // resourceClient is what client-go's clients have in common.
 type resourceClient[Item, List runtime.Object] interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (Item, error)
@@ -207,5 +212,26 @@ func (api *apiServer) metadataOnly(resource schema.GroupVersionResource, namespa
 
 // unstructured keeps unknown keys and nulls, which decide what an object means.
 func (api *apiServer) unstructured(resource schema.GroupVersionResource, namespace string) collection {
-	return collectionOf(api.dynamic.Resource(resource).Namespace(namespace))
+	c := collectionOf(api.dynamic.Resource(resource).Namespace(namespace))
+	// The dynamic client decodes a list three times, which is a quarter of a large start's CPU.
+	c.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		reply := api.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).NamespaceIfScoped(namespace, namespace != allNamespaces).
+			Resource(resource.Resource).VersionedParams(&opts, scheme.ParameterCodec).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+		body, _ := reply.Raw()
+		var page struct {
+			Metadata metav1.ListMeta  `json:"metadata"`
+			Items    []map[string]any `json:"items"`
+		}
+		if err := cmp.Or(reply.Error(), json.Unmarshal(body, &page)); err != nil {
+			return nil, err
+		} else if page.Metadata.ResourceVersion == "" || page.Items == nil { // A proxy's reply must not pass for an empty list.
+			return nil, fmt.Errorf("the reply is not a list of %s", resource.Resource)
+		}
+		list := &metainternal.List{ListMeta: page.Metadata}
+		for _, item := range page.Items {
+			list.Items = append(list.Items, &unstructured.Unstructured{Object: item})
+		}
+		return list, nil
+	}
+	return c
 }

@@ -60,11 +60,23 @@ func (f *feed) run(ctx context.Context, from collection) error {
 	}
 }
 
-// parse returns item as the next version of what the catalog holds.
+// parse returns item as the next version of what the catalog holds. If nothing has changed it returns
+// that same object, so that a second list does not double the memory. Equal versions are not enough:
+// after a restore of etcd, a resourceVersion is used a second time.
 func (f *feed) parse(item metav1.Object) *object.Object {
 	o := f.kind.parse(item)
-	o.Follow(f.reader.cached(o.Key))
+	old := f.reader.cached(o.Key)
+	if o.Follow(old); old != nil && old.Version == o.Version && equivalent(old, o) {
+		return old
+	}
 	return o
+}
+
+// store admits and publishes an item. The caller holds storing.
+func (f *feed) store(item metav1.Object) {
+	o := f.parse(item)
+	f.quota.release(f.reader.cached(o.Key))
+	f.publish(o.Key, f.quota.admit(o))
 }
 
 // Add implements cache.ReflectorStore.
@@ -74,8 +86,7 @@ func (f *feed) Add(item any) error { return f.Update(item) }
 func (f *feed) Update(item any) error {
 	f.storing.Lock()
 	defer f.storing.Unlock()
-	o := f.quota.admit(f.parse(item.(metav1.Object)))
-	f.publish(o.Key, o)
+	f.store(item.(metav1.Object))
 	return nil
 }
 
@@ -85,7 +96,7 @@ func (f *feed) Delete(item any) error {
 	defer f.storing.Unlock()
 	gone := item.(metav1.Object)
 	key := object.Key{Kind: f.kind.name, Namespace: gone.GetNamespace(), Name: gone.GetName()}
-	f.quota.remove(key)
+	f.quota.release(f.reader.cached(key))
 	f.publish(key, nil)
 	return nil
 }
@@ -103,28 +114,27 @@ func (f *feed) Resync() error { return nil }
 func (f *feed) replace(listed *listing) {
 	f.storing.Lock()
 	defer f.storing.Unlock()
+	gone := map[object.Key]bool{}
+	known, _ := f.reader.catalog.List(context.Background(), f.kind.name) // A Catalog never fails.
+	for _, o := range known {
+		if owner, _ := f.reader.feedOf(o.Key); owner == f || len(f.kind.feeds) == 1 {
+			gone[o.Key] = true
+		}
+	}
 	for _, o := range listed.objects {
 		f.publish(o.Key, o)
+		delete(gone, o.Key)
 	}
-	for key := range f.quota.sizes {
-		if _, exists := listed.quota.sizes[key]; !exists {
-			f.publish(key, nil)
-		}
+	for key := range gone {
+		f.publish(key, nil)
 	}
 	f.quota = listed.quota
 	f.confirm(now())
 }
 
-// publish compares the content even of equal versions: after a restore of etcd, a
-// resourceVersion is used a second time.
 func (f *feed) publish(key object.Key, o *object.Object) {
 	old := f.reader.cached(key)
-	same := equivalent(old, o)
-	if same && old.Version == o.Version {
-		return
-	}
-	changed := f.reader.catalog.Set(key, o)
-	if !same {
+	if changed := f.reader.catalog.Set(key, o); old != o && !equivalent(old, o) {
 		f.reader.watchers.Notify(changed)
 	}
 }

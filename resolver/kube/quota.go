@@ -22,33 +22,34 @@ const (
 var overQuota = object.Problem{Message: fmt.Sprintf(
 	"it is not kept, since its namespace is at the limit of %d MiB for objects of this kind: delete those that are not used", namespaceQuota>>20)}
 
-// quota records the objects of a feed, and how many bytes each namespace uses.
+// quota records how many bytes each namespace of a feed uses.
 type quota struct {
-	sizes   map[object.Key]int // of every object, as it is kept
 	used    *limit.Quota
 	refused map[object.Key]bool
 }
 
 func newQuota() *quota {
-	return &quota{sizes: map[object.Key]int{}, used: limit.NewQuota(namespaceQuota, math.MaxInt), refused: map[object.Key]bool{}}
+	return &quota{used: limit.NewQuota(namespaceQuota, math.MaxInt), refused: map[object.Key]bool{}}
 }
 
 // admit returns o or, if o's namespace is at its quota, an invalid object in o's place.
 func (q *quota) admit(o *object.Object) *object.Object {
-	q.remove(o.Key)
-	size := o.Size()
-	if size > 0 && !q.used.Acquire(o.Key.Namespace, size) {
-		q.sizes[o.Key], q.refused[o.Key] = 0, true
+	if size := o.Size(); size > 0 && !q.used.Acquire(o.Key.Namespace, size) {
+		q.refused[o.Key] = true
 		return o.Shrink(overQuota)
 	}
-	q.sizes[o.Key] = size
 	return o
 }
 
-func (q *quota) remove(key object.Key) {
-	q.used.Release(key.Namespace, q.sizes[key])
-	delete(q.sizes, key)
-	delete(q.refused, key)
+// release takes back what admit returned, or nil.
+func (q *quota) release(o *object.Object) {
+	if o == nil {
+		return
+	}
+	if !q.refused[o.Key] {
+		q.used.Release(o.Key.Namespace, o.Size())
+	}
+	delete(q.refused, o.Key)
 }
 
 // refetch reads again each refused object that now fits its quota. The watch will not deliver these
@@ -80,6 +81,6 @@ func (f *feed) readmit(key object.Key, item metav1.Object) {
 	f.storing.Lock()
 	defer f.storing.Unlock()
 	if known := f.reader.cached(key); known != nil && known.Version == item.GetResourceVersion() {
-		f.publish(key, f.quota.admit(f.parse(item)))
+		f.store(item)
 	}
 }

@@ -82,7 +82,9 @@ func (r *Reader) Issuer(ctx context.Context, _ *plan.Federation) string {
 	if last := r.issuer.Load(); last != nil && now()-last.asked < keep {
 		return last.url
 	}
-	var document struct{ Issuer string }
+	var document struct {
+		Issuer string `json:"issuer"`
+	}
 	if err := r.api.getJSON(ctx, "/.well-known/openid-configuration", &document); err != nil {
 		r.opts.Logger.Debug("cannot read the issuer of ServiceAccount tokens", "error", err)
 	}

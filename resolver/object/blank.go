@@ -1,11 +1,6 @@
 package object
 
-import (
-	"maps"
-	"slices"
-
-	"github.com/credbroker/credbroker/resolver/internal/strict"
-)
+import "github.com/credbroker/credbroker/resolver/internal/strict"
 
 // decodeSpec fills spec from raw, and starts o's Problems.
 //
@@ -32,18 +27,11 @@ func decodeSpec(o *Object, raw, spec any) {
 
 // RefuseNulls adds a problem for each null in value, which is at path.
 func RefuseNulls(problems *Problems, path string, value any) {
-	switch value := value.(type) {
-	case nil:
-		problems.Add(path, isBlank)
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			RefuseNulls(problems, strict.FieldPath(path, key), value[key])
+	strict.Walk(path, value, func(path string, value any) {
+		if value == nil {
+			problems.Add(path, isBlank)
 		}
-	case []any:
-		for i, item := range value {
-			RefuseNulls(problems, strict.ItemPath(path, i), item)
-		}
-	}
+	})
 }
 
 const isBlank = "is blank: fill it in, or remove it"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -120,8 +121,8 @@ func guessSourceName(raw any) string {
 				return name
 			}
 		}
-		if text, ok := fields[key].(string); ok && key != "sourceIdentity" {
-			return path.Base(text)
+		if ref, ok := fields[key].(string); ok && key != "sourceIdentity" {
+			return path.Base(ref)
 		}
 	}
 	return ""
@@ -129,7 +130,7 @@ func guessSourceName(raw any) string {
 
 func guessRefName(ref map[string]any) string {
 	for _, key := range slices.Sorted(maps.Keys(ref)) {
-		if field, value, _ := strict.CutJoinedKey(key); strict.IsTypoOf(strings.ToLower(field), "name") {
+		if field, value, _ := strict.CutJoinedKey(key); text.IsTypoOf(strings.ToLower(field), "name") {
 			return cmp.Or(value, fmt.Sprint(ref[key]))
 		}
 	}

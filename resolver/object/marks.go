@@ -8,6 +8,7 @@ import (
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/misplaced"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 )
 
@@ -82,7 +83,7 @@ func (o *Object) readStrayKeys(place string, entries map[string]string) {
 func isMeantAsOurs(key string) bool {
 	prefix, _, hasPrefix := strings.Cut(key, "/")
 	first, _, _ := strings.Cut(prefix, ".")
-	return hasPrefix && strict.IsTypoOf(strings.ToLower(first), "credbroker")
+	return hasPrefix && text.IsTypoOf(strings.ToLower(first), "credbroker")
 }
 
 // ReadStatus reads the one part of a resource's status, as decoded from JSON, that affects a

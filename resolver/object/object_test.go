@@ -35,8 +35,8 @@ func FuzzCredentialSecret(f *testing.F) {
 		data := map[string][]byte{keySubscriptionID: []byte(fx.Tenant), keyTenantID: []byte(fx.Tenant), KeyClientID: []byte(fx.Tenant)}
 		data[key] = value
 		o := NewSecret(&metav1.ObjectMeta{Name: "s", Namespace: "a"}, data)
-		tenant, asTenant := o.Secret.AsTenantCredential()
-		_, asGlobal := o.Secret.AsGlobalCredential()
+		tenant, asTenant := o.Secret.AsTenantCredential(t.Context())
+		_, asGlobal := o.Secret.AsGlobalCredential(t.Context())
 		_, asKeys := o.Secret.AsStaticKeys()
 		for _, problems := range []Problems{asTenant, asGlobal, asKeys} {
 			if text := o.Describe(problems); strings.Contains(strings.ToUpper(text), "PLANTED") && !strings.Contains(strings.ToUpper(key), "PLANTED") {

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"bytes"
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -64,7 +66,7 @@ func NewSecret(meta metav1.Object, data map[string][]byte) *Object {
 		o.Secret = s.withoutValues()
 	}
 	if s.has(keyCertificate) {
-		o.Secret.certificate = new(certificate)
+		o.Secret.certificate = o.Secret.newCertificate()
 	}
 	return o
 }
@@ -87,21 +89,28 @@ func (s *Secret) hasDataOf(other *Secret) bool {
 	return s != nil && other != nil && slices.Equal(s.keys, other.keys) && slices.EqualFunc(s.values, other.values, same)
 }
 
-// AsTenantCredential reads the Secret as a tenant's Azure credential.
-func (s *Secret) AsTenantCredential() (*AzureSecret, Problems) {
-	return s.tenant.get(s, parseTenantSecret)
+// AsTenantCredential reads the Secret as a tenant's Azure credential. Like the next two methods, it
+// waits for a certificate that is used, and reports a problem if ctx ends first.
+func (s *Secret) AsTenantCredential(ctx context.Context) (*AzureSecret, Problems) {
+	c, problems := s.tenant.get(s, parseTenantSecret)
+	return s.withCertificate(ctx, c, problems)
 }
 
 // AsGlobalCredential reads the Secret as the global Azure credential.
-func (s *Secret) AsGlobalCredential() (*AzureSecret, Problems) {
-	return s.global.get(s, parseGlobalSecret)
+func (s *Secret) AsGlobalCredential(ctx context.Context) (*AzureSecret, Problems) {
+	c, problems := s.AsGlobalIDs()
+	return s.withCertificate(ctx, c, problems)
 }
 
 // AsSharedIdentitySecret reads the Secret as the one that an AzureSharedIdentity
 // refers to. The result has no IDs.
-func (s *Secret) AsSharedIdentitySecret() (*AzureSecret, Problems) {
-	return s.shared.get(s, parseSharedIdentitySecret)
+func (s *Secret) AsSharedIdentitySecret(ctx context.Context) (*AzureSecret, Problems) {
+	c, problems := s.shared.get(s, parseSharedIdentitySecret)
+	return s.withCertificate(ctx, c, problems)
 }
+
+// AsGlobalIDs is AsGlobalCredential without any certificate, and never waits.
+func (s *Secret) AsGlobalIDs() (*AzureSecret, Problems) { return s.global.get(s, parseGlobalSecret) }
 
 // AsStaticKeys reads the Secret as AWS keys.
 func (s *Secret) AsStaticKeys() (*plan.StaticKeys, Problems) {
@@ -150,5 +159,9 @@ func (s *Secret) raw(key string) string {
 // text returns a value without the whitespace and byte order mark that editors
 // and shells leave around it.
 func (s *Secret) text(key string) string {
-	return strings.TrimSpace(string(text.Decode([]byte(s.raw(key)))))
+	raw := s.raw(key)
+	if cleaned := bytes.TrimSpace(text.Decode([]byte(raw))); string(cleaned) != raw {
+		return string(cleaned)
+	}
+	return raw // and not a copy, which the parsed Secret would keep
 }

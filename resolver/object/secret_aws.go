@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/internal/secret"
+	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
@@ -45,7 +46,7 @@ func parseStaticKeys(s *Secret, problems *Problems) *plan.StaticKeys {
 // renameHint points out a key that was probably meant to be want.
 func (s *Secret) renameHint(want string) string {
 	for _, key := range s.keys {
-		if !s.has(key) && strict.IsTypoOf(strings.TrimPrefix(foldKey(key), "AWS"), foldKey(want)) {
+		if !s.has(key) && text.IsTypoOf(strings.TrimPrefix(foldKey(key), "AWS"), foldKey(want)) {
 			return ", or rename " + strict.FieldPath("", key)
 		}
 	}

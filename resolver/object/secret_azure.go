@@ -2,7 +2,6 @@ package object
 
 import (
 	"cmp"
-	"context"
 	"regexp"
 	"slices"
 	"strconv"
@@ -106,7 +105,7 @@ func parseTenantSecret(s *Secret, problems *Problems) *AzureSecret {
 	case s.has(keyClientSecret):
 		c.useClientSecret(s, problems)
 	case s.has(keyCertificate):
-		c.useCertificate(s, problems)
+		c.Method = brokerv1.Method_METHOD_CLIENT_CERTIFICATE
 	case s.text(keyUserAssignedCredentials) != "":
 		problems.Add(keyUserAssignedCredentials, unsupportedMethod)
 	case s.has(keyCertificatePassword):
@@ -141,7 +140,7 @@ func parseGlobalSecret(s *Secret, problems *Problems) *AzureSecret {
 	case federated:
 		c.Method = brokerv1.Method_METHOD_WORKLOAD_IDENTITY
 	case s.text(keyCertificate) != "":
-		c.useCertificate(s, problems)
+		c.Method = brokerv1.Method_METHOD_CLIENT_CERTIFICATE
 	case s.text(keyClientSecret) != "":
 		c.useClientSecret(s, problems)
 	case s.text(keyUserAssignedCredentials) != "":
@@ -205,12 +204,6 @@ func (c *AzureSecret) useClientSecret(s *Secret, problems *Problems) {
 	c.Method, c.Material = brokerv1.Method_METHOD_CLIENT_SECRET, secret.New(value)
 }
 
-func (c *AzureSecret) useCertificate(s *Secret, problems *Problems) {
-	cert, failures := s.readCertificate(context.Background()) // Other requests wait for the same result.
-	*problems = append(*problems, failures...)
-	c.Method, c.Material, c.NotAfter = brokerv1.Method_METHOD_CLIENT_CERTIFICATE, cert.PEM, cert.NotAfter
-}
-
 var guidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // IsGUID reports whether s is a GUID in lower case.
@@ -229,7 +222,7 @@ func suggestAzureKey(key string) string {
 	folded := foldKey(key)
 	bare := strings.TrimPrefix(strings.TrimPrefix(folded, "AZURE"), "ARM")
 	for _, known := range azureKeys {
-		if want := foldKey(known); strict.IsTypoOf(folded, want) || bare == strings.TrimPrefix(want, "AZURE") {
+		if want := foldKey(known); text.IsTypoOf(folded, want) || bare == strings.TrimPrefix(want, "AZURE") {
 			return known
 		}
 	}

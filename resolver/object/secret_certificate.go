@@ -3,39 +3,100 @@ package object
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/resolver/internal/azurecert"
 )
 
+// retryInterval is how long a temporary problem is remembered. Without it, each waiting
+// request would run into the same time-out in turn.
+const retryInterval = 10 * time.Second
+
 // certificate is a Secret's client certificate, which can take seconds to open.
 type certificate struct {
-	lazy[azurecert.Certificate]
-	// lastFailure can be read while another attempt is under way.
-	lastFailure atomic.Pointer[Problem]
+	open func() (azurecert.Certificate, error)
+	last atomic.Pointer[attempt] // the latest that has ended
+
+	mu      sync.Mutex    // guards opening
+	opening chan struct{} // closed when the attempt under way ends, or nil
 }
 
-func (s *Secret) readCertificate(ctx context.Context) (azurecert.Certificate, Problems) {
-	return s.certificate.get(s, func(s *Secret, problems *Problems) azurecert.Certificate {
+type attempt struct {
+	azurecert.Certificate
+	err     error
+	endedAt time.Time
+}
+
+func (a *attempt) isFinal() bool { return a != nil && !errors.Is(a.err, azurecert.ErrTemporary) }
+
+func (s *Secret) newCertificate() *certificate {
+	return &certificate{open: func() (azurecert.Certificate, error) {
 		// Not s.text: PKCS#12 is binary, and may end in a byte that looks like a space.
-		cert, err := azurecert.Parse(ctx, s.namespace, []byte(s.raw(keyCertificate)), s.text(keyCertificatePassword))
-		if err != nil {
-			failure := Problem{Field: keyCertificate, Message: err.Error(), Temporary: errors.Is(err, azurecert.ErrTemporary)}
-			s.certificate.lastFailure.Store(&failure)
-			*problems = append(*problems, failure)
+		return azurecert.Parse(context.Background(), s.namespace, []byte(s.raw(keyCertificate)), s.text(keyCertificatePassword))
+	}}
+}
+
+// OpenCertificate waits until the Secret's certificate, if it has one, is open or has failed to open.
+// The error is ctx's, and the work goes on for later callers.
+func (s *Secret) OpenCertificate(ctx context.Context) error {
+	if c := s.certificate; c != nil && !c.last.Load().isFinal() {
+		if ended := c.start(); ended != nil {
+			select {
+			case <-ended:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
-		return cert
-	})
+	}
+	return nil
 }
 
-// HasUnopenedCertificate reports whether reading o as an Azure credential may have to open
-// a certificate. o may be nil, or of any kind.
+// start returns the end of an attempt, which it starts if need be, or nil if the last one still holds.
+func (c *certificate) start() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := c.last.Load()
+	if c.opening == nil && !last.isFinal() && (last == nil || time.Since(last.endedAt) >= retryInterval) {
+		c.opening = make(chan struct{})
+		go func() {
+			cert, err := c.open()
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.last.Store(&attempt{cert, err, time.Now()})
+			close(c.opening)
+			c.opening = nil
+		}()
+	}
+	return c.opening
+}
+
+// withCertificate returns c, with the certificate if that is its method. It waits as OpenCertificate does.
+func (s *Secret) withCertificate(ctx context.Context, c *AzureSecret, problems Problems) (*AzureSecret, Problems) {
+	if c == nil || c.Method != brokerv1.Method_METHOD_CLIENT_CERTIFICATE {
+		return c, problems
+	}
+	last := &attempt{err: errors.New("is still being opened: try again")}
+	if s.certificate == nil { // The Secret is past a limit.
+		last.err = errors.New("was not kept")
+	} else if s.OpenCertificate(ctx) == nil {
+		last = s.certificate.last.Load()
+	}
+	if last.err != nil {
+		return c, append(slices.Clip(problems), Problem{Field: keyCertificate, Message: last.err.Error()})
+	}
+	whole := *c
+	whole.Material, whole.NotAfter = last.PEM, last.NotAfter
+	return &whole, problems
+}
+
+// HasUnopenedCertificate reports whether OpenCertificate may have to wait. o may be nil, or of any kind.
 func (o *Object) HasUnopenedCertificate() bool {
-	return o != nil && o.Secret != nil && o.Secret.certificate != nil && !o.Secret.certificate.isDone()
+	return o != nil && o.Secret != nil && o.Secret.certificate != nil && !o.Secret.certificate.last.Load().isFinal()
 }
-
-// OpenCertificate opens the certificate of a Secret that has one, and keeps the result.
-func (s *Secret) OpenCertificate(ctx context.Context) { s.readCertificate(ctx) }
 
 // WithoutOpening returns o, or a copy if its certificate is unopened. The copy has an empty
 // certificate, with the problem of the last attempt if there was one. It must not serve a token.
@@ -43,11 +104,11 @@ func (o *Object) WithoutOpening() *Object {
 	if !o.HasUnopenedCertificate() {
 		return o
 	}
-	empty, result := new(certificate), new(parsed[azurecert.Certificate])
-	if failure := o.Secret.certificate.lastFailure.Load(); failure != nil {
-		result.problems = Problems{*failure}
+	empty, final := new(certificate), new(attempt)
+	if last := o.Secret.certificate.last.Load(); last != nil && last.err != nil {
+		final.err = errors.New(last.err.Error())
 	}
-	empty.last.Store(result)
+	empty.last.Store(final)
 	copied := *o
 	copied.Secret = &Secret{namespace: o.Secret.namespace, keys: o.Secret.keys, values: o.Secret.values, certificate: empty}
 	return &copied

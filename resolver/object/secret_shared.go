@@ -3,6 +3,8 @@ package object
 import (
 	"slices"
 	"strings"
+
+	"github.com/credbroker/credbroker/api/brokerv1"
 )
 
 // parseSharedIdentityReference reads a tenant's Secret that names an AzureSharedIdentity.
@@ -54,7 +56,7 @@ func parseSharedIdentitySecret(s *Secret, problems *Problems) *AzureSecret {
 	case s.text(keyClientSecret) != "":
 		c.useClientSecret(s, problems)
 	case s.text(keyCertificate) != "":
-		c.useCertificate(s, problems)
+		c.Method = brokerv1.Method_METHOD_CLIENT_CERTIFICATE
 	default:
 		problems.Add(keyClientSecret, "is missing or blank: add it or %s%s", keyCertificate, s.renameHint(keyClientSecret))
 	}

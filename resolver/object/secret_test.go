@@ -9,25 +9,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/resolver/internal/azurecert"
 )
 
 func TestOnlyATemporaryProblemIsTriedAgain(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
-		var result lazy[int]
+		s := NewSecret(&metav1.ObjectMeta{Namespace: "a", Name: "s"}, map[string][]byte{keyCertificate: []byte("x")}).Secret
 		attempts := 0
-		parse := func(_ *Secret, problems *Problems) int {
-			attempts++
-			*problems = append(*problems, Problem{Temporary: attempts == 1})
-			return attempts
+		s.certificate.open = func() (_ azurecert.Certificate, err error) {
+			if attempts++; attempts == 1 {
+				return azurecert.Certificate{}, fmt.Errorf("attempt 1: %w", azurecert.ErrTemporary)
+			}
+			return azurecert.Certificate{}, fmt.Errorf("attempt %d", attempts)
 		}
 		for _, step := range []struct {
 			after time.Duration
-			want  int
-		}{{0, 1}, {retryInterval / 2, 1}, {retryInterval, 2}, {time.Hour, 2}} {
+			want  string
+		}{{0, "attempt 1"}, {retryInterval / 2, "attempt 1"}, {retryInterval, "attempt 2"}, {time.Hour, "attempt 2"}} {
 			time.Sleep(step.after)
-			if got, problems := result.get(nil, parse); got != step.want || len(problems) != 1 {
-				t.Errorf("after %v more, got attempt %d with %v, want attempt %d", step.after, got, problems, step.want)
-			}
+			_, problems := s.AsSharedIdentitySecret(t.Context())
+			testenv.NoError(t, testenv.Mentions(fmt.Sprint(problems), step.want))
 		}
 	})
 }
@@ -56,5 +57,12 @@ func TestASecretPastALimitIsInvalidAndKeepsNoValue(t *testing.T) {
 		if (got == "") != (tc.problem == "") || !strings.Contains(got, tc.problem) || got != "" && o.Size() != 0 {
 			t.Errorf("%s: got %q and %d bytes kept, want %q", tc.name, got, o.Size(), tc.problem)
 		}
+	}
+}
+
+func TestAShrunkSecretsCertificateIsAProblem(t *testing.T) {
+	o := NewSecret(&metav1.ObjectMeta{Namespace: "a", Name: "s"}, map[string][]byte{keyCertificate: []byte("x")}).Shrink(Problem{})
+	if _, problems := o.Secret.AsTenantCredential(t.Context()); len(problems) == 0 {
+		t.Error("it passes for a credential")
 	}
 }

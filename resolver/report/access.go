@@ -77,7 +77,7 @@ func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
 	var rows []Access
 	for _, caller := range callers {
 		who := Access{Caller: caller.Name, Via: caller.Access, Namespace: t.Namespace.Key.Name, causes: keysOf(caller.Grants)}
-		for _, cloud := range caller.SeesStatusOf() {
+		for _, cloud := range caller.Clouds(rp.resolver.ForStatus()) {
 			row := who
 			row.StatusOf = cloud
 			rows = append(rows, row)
@@ -87,8 +87,7 @@ func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
 			case refused == nil:
 				rows = append(rows, rp.rowsOf(who, p)...)
 			case errors.Is(refused, resolver.ErrSession):
-				grant := rp.input.declared[rp.input.keys[refused.Object]]
-				rp.warn(grant, codeSessionRefused, "", "%s", strings.TrimPrefix(refused.Message, refused.Object+" "))
+				rp.warn(rp.input.named[refused.Object], codeSessionRefused, "", "%s", strings.TrimPrefix(refused.Message, refused.Object+" "))
 			case caller.Access == resolver.STSEndpoint && refused.Reason == brokerv1.ReasonCredentialInvalid:
 				rp.checkAmbiguity(who.Namespace, refused)
 			}
@@ -102,7 +101,7 @@ func (rp *Report) addAccess(t *inventory.Tenant, callers []*inventory.Caller) {
 func (rp *Report) rowsOf(who Access, p *plan.Plan) (rows []Access) {
 	id := p.Identity()
 	who.Source, who.NarrowedBy = id.GetSource(), p.NarrowedBy
-	v := rp.verdicts[rp.input.keys[who.Source]]
+	v := rp.verdicts[who.Source]
 	who.Identity, who.causes = rp.identityOf(v), slices.Concat(keysOf(v.Parts), who.causes)
 	switch c := p.Underlying().(type) {
 	case *plan.AWS:

@@ -11,7 +11,6 @@ import (
 	"github.com/credbroker/credbroker/internal/refusal"
 	"github.com/credbroker/credbroker/internal/text"
 	"github.com/credbroker/credbroker/resolver"
-	"github.com/credbroker/credbroker/resolver/internal/strict"
 	"github.com/credbroker/credbroker/resolver/inventory"
 	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
@@ -36,8 +35,9 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 	}
 	// The resolver's own messages say more. A cluster's objects may have been stored under older CRDs.
 	if ours := o.Manifest != nil && o.Manifest.GroupVersionKind().Group == v1alpha1.GroupVersion.Group; ours && len(rp.Errors) == errorsBefore {
-		problems := crds()[o.Manifest.GetKind()].validate(ctx, o.Manifest)
-		rp.addProblems(&rp.Errors, codeInvalidObject, o, resolver.Verdict{Faulty: o, Problems: problems})
+		if problems := crds()[o.Manifest.GetKind()].validate(ctx, o.Manifest); len(problems) > 0 {
+			rp.addProblems(&rp.Errors, codeInvalidObject, o, resolver.Verdict{Faulty: o, Problems: problems})
+		}
 	}
 	if v.Refusal != nil {
 		return
@@ -47,11 +47,12 @@ func (rp *Report) checkObject(ctx context.Context, o *object.Object, v resolver.
 	if w, ok := v.Expiry.Warning(); ok && v.Method != 0 {
 		rp.warn(o, w.Code, "", "%s", w.Message)
 	}
-	switch {
+	switch flag := rp.resolver.Config().SharingFlag(); {
 	case o.Key.Kind == object.KindKeyVault:
 		rp.checkVault(o)
-	case o.AzureIdentity != nil:
-		rp.checkSharedFederation(o)
+	case o.AzureIdentity != nil && flag != "":
+		rp.warn(o, codeSharedFederation, "",
+			"reserves its client ID, which tenants could otherwise use under %s: before you delete this object, remove the broker's access to that client in Azure", flag)
 	case v.IsSource && o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && o.JumpRole != object.Marked:
 		rp.warn(o, codeUnmarkedJumpRole, "", "is a jump role, and without a mark it can be handed out once its last role is deleted: annotate it with %s=true", v1alpha1.AnnotationJumpRole)
 	}
@@ -61,8 +62,8 @@ func (rp *Report) checkWhole() {
 	for o, refused := range rp.inventory.Ignored() {
 		rp.addProblems(&rp.Warnings, CodeSkipped, o, resolver.Verdict{Refusal: refused})
 	}
-	for _, name := range slices.Sorted(maps.Keys(rp.input.keys)) {
-		rp.checkName(rp.input.declared[rp.input.keys[name]])
+	for _, name := range slices.Sorted(maps.Keys(rp.input.named)) {
+		rp.checkName(rp.input.named[name])
 	}
 	if len(rp.input.objects) == 0 {
 		rp.warn(nil, codeEmptyInput, "", "there is no object that the broker reads: check the paths, or the program that feeds the pipe")
@@ -116,7 +117,7 @@ func (rp *Report) checkName(o *object.Object) {
 		case o.Manifest == nil || o.Secret == nil || o.Key.Namespace != meant.Namespace || rp.input.declared[meant] != nil:
 		case kustomizeHash.ReplaceAllString(o.Key.Name, "") == meant.Name:
 			rp.warn(o, codeNearName, "metadata.name", "has kustomize's hash, so it is not used as %s: set generatorOptions.disableNameSuffixHash", meant.Name)
-		case strict.IsTypoOf(o.Key.Name, meant.Name):
+		case text.IsTypoOf(o.Key.Name, meant.Name):
 			rp.warn(o, codeNearName, "metadata.name", "is nearly %s, which does not exist, and is not used in its place: rename it", meant.Name)
 		}
 	}
@@ -131,7 +132,7 @@ func (rp *Report) checkServiceAccount(o *object.Object, f *plan.Federation) {
 
 // checkAmbiguity reports the STS endpoint's refusal of a role that is valid by itself.
 func (rp *Report) checkAmbiguity(namespace string, refused *refusal.Error) {
-	if o := rp.input.declared[rp.input.keys[refused.Object]]; o != nil && rp.inventory.Validate(o, namespace).Refusal == nil {
+	if o := rp.input.named[refused.Object]; o != nil && rp.inventory.Validate(o, namespace).Refusal == nil {
 		rp.warn(o, codeAmbiguousRole, "", "is refused on the STS endpoint, since it %s", strings.TrimPrefix(refused.Message, o.Name+" "))
 	}
 }
@@ -146,7 +147,7 @@ func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant, rows [
 		return slices.ContainsFunc(t.Grants, func(o *object.Object) bool { return access.Accepts(o.Grant) })
 	}
 	for _, o := range t.Credentials {
-		v := rp.verdicts[o.Key]
+		v := rp.verdicts[o.Name]
 		if o.Secret == nil || v.Refusal != nil || v.Azure.IsReference() || rp.input.placeholders[o.Key] != nil || !comes(resolver.EntraEndpoint) {
 			continue
 		}
@@ -158,18 +159,4 @@ func (rp *Report) checkForEntra(ctx context.Context, t *inventory.Tenant, rows [
 				"and be aso-credential or the only Secret with its client ID. Or move its credential to an AzureSharedIdentity")
 		}
 	}
-}
-
-func (rp *Report) checkSharedFederation(identity *object.Object) {
-	var flag string
-	switch config := rp.resolver.Config(); {
-	case len(config.AzureSharedFederation) > 0:
-		flag = "--azure-shared-federation"
-	case config.AzureAllowPodIdentity:
-		flag = "--azure-allow-pod-identity"
-	default:
-		return
-	}
-	rp.warn(identity, codeSharedFederation, "",
-		"reserves its client ID, which tenants could otherwise use under %s: before you delete this object, remove the broker's access to that client in Azure", flag)
 }

@@ -24,8 +24,6 @@ type Diff struct {
 // Change is the change to one object.
 type Change struct {
 	Object object.Key
-	// Origin is in the new version, or in the old one if the object is gone. It may be nil.
-	Origin *object.Origin
 	// Identity is what a credential is now, or was if it is no longer in effect.
 	Identity Identity
 	// Starts and Ends say that the object comes into effect, or ceases to be in effect.
@@ -96,7 +94,7 @@ func (c *comparison) compareObject(key object.Key) {
 			return field != FactInEffect && (classes[field] != narrows || !strings.HasPrefix(field, "("))
 		})
 	}
-	if after[FactInEffect] == nil && c.either(key) != nil { // Such a role is handed to nobody.
+	if after[FactInEffect] == nil && cmp.Or(c.after.input.declared[key], c.before.input.declared[key]) != nil { // Such a role is handed to nobody.
 		delete(before, FactJumpRole)
 		delete(after, FactJumpRole)
 	}
@@ -106,7 +104,7 @@ func (c *comparison) compareObject(key object.Key) {
 			delete(after, fact)
 		}
 	}
-	if c.before.verdicts[key].IsSource && c.after.verdicts[key].IsSource {
+	if c.before.verdicts[key.String()].IsSource && c.after.verdicts[key.String()].IsSource {
 		// A hub must list each tenant. That is part of adding or removing the Namespace, which has its own entry.
 		before[allowedPath] = withoutOwnNamespaces(before[allowedPath], after[allowedPath], c.before, c.after)
 		after[allowedPath] = withoutOwnNamespaces(after[allowedPath], before[allowedPath], c.after, c.before)
@@ -115,11 +113,6 @@ func (c *comparison) compareObject(key object.Key) {
 		change := c.changeOf(key)
 		change.Fields, change.Starts, change.Ends = fields, starts, ends
 	}
-}
-
-// either returns the newer object under key, or nil.
-func (c *comparison) either(key object.Key) *object.Object {
-	return cmp.Or(c.after.input.declared[key], c.before.input.declared[key])
 }
 
 // isClosed reports whether a namespace is known to be deleted or disabled in the new version. A
@@ -147,11 +140,8 @@ func namespaceKey(name string) object.Key { return object.Key{Kind: object.KindN
 func (c *comparison) changeOf(key object.Key) *Change {
 	if c.changes[key] == nil {
 		change := &Change{Object: key}
-		if o := c.either(key); o != nil {
-			change.Origin = o.Origin
-		}
 		for _, rp := range []*Report{c.before, c.after} {
-			if v, ok := rp.verdicts[key]; ok && v.Refusal == nil {
+			if v, ok := rp.verdicts[key.String()]; ok && v.Refusal == nil {
 				change.Identity = rp.identityOf(v)
 			}
 		}

@@ -183,13 +183,47 @@ func (all tokens) beyond(others tokens) []token {
 	})
 }
 
-// isBusy reports whether enough is granted for most edits to matter.
-func (all tokens) isBusy() bool {
-	has := func(via, source string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.via == via && strings.HasPrefix(got.source, source) })
+// busy is the variety at which enough is granted for most edits to matter.
+const busy = 7
+
+// variety counts the kinds of token that are rare in a random input.
+func (all tokens) variety() int {
+	kinds := map[string]bool{}
+	for got := range all {
+		if got.grantsPolicy != "" {
+			kinds["narrowed"] = true
+		}
+		if strings.HasSuffix(got.source, fx.GlobalSecret) && got.via != "status" {
+			kinds["global"] = true
+		}
+		if whole := got; got.login != "" && got.via == "certificate" && strings.HasPrefix(got.source, "AWS") {
+			if whole.login = ""; all[whole] == nil {
+				kinds["only a login"] = true
+			}
+		}
+		source, wanted := map[string]string{"sts-endpoint": "AWS", "enrollment": "Secret", "entra-audience": "Azure", "certificate": "AWSClusterStatic"}[got.via]
+		if wanted && strings.HasPrefix(got.source, source) {
+			kinds[got.via] = true
+		}
 	}
-	isNarrowed := slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(got token) bool { return got.grantsPolicy != "" })
-	return isNarrowed && has("sts-endpoint", "AWS") && has("enrollment", "Secret") && has("entra-audience", "Azure") && has("certificate", "AWSClusterStatic")
+	return len(kinds)
+}
+
+// drawBusy redraws a part of the choices at a time, and keeps what is no less varied. Few whole draws are busy.
+func drawBusy(t *testing.T, random *rand.Rand) (choices []int, had tokens) {
+	choices = make([]int, maxChoices)
+	for had.variety() < busy {
+		next := slices.Clone(choices)
+		for i := range next {
+			if had == nil || random.IntN(10) == 0 {
+				next[i] = random.IntN(1 << 20)
+			}
+		}
+		if has := tokensFrom(t, drawManifests(next)); has.variety() >= had.variety() {
+			choices, had = next, has
+		}
+	}
+	return choices, had
 }
 
 // wantGain hides nothing, and then from half to all of what the edit left alone. It wants a gain each time.
@@ -226,19 +260,15 @@ func wantGain(t *testing.T, random *rand.Rand, before, after []string, gained []
 }
 
 func TestADiffOfAnyPartShowsEveryGainOfTheWhole(t *testing.T) {
-	const seeds = 2 // Each takes some seconds. Raise it after a change to the diff.
+	seeds := 3 // Each takes some seconds. Raise it after a change to the diff.
+	if testing.Short() {
+		seeds = 2
+	}
 	seen := map[string]int{}
 	for seed := range uint64(seeds) {
-		random, choices := rand.New(rand.NewPCG(seed, 0)), make([]int, maxChoices)
-		var before []string
-		var had tokens
-		for !had.isBusy() {
-			for i := range choices {
-				choices[i] = random.IntN(1 << 20)
-			}
-			before = drawManifests(choices)
-			had = tokensFrom(t, before)
-		}
+		random := rand.New(rand.NewPCG(seed, 0))
+		choices, had := drawBusy(t, random)
+		before := drawManifests(choices)
 		if diff := compare(t, before, before); len(diff.Gains)+len(diff.Losses) > 0 {
 			t.Errorf("seed %d differs from itself", seed)
 		}
@@ -291,6 +321,7 @@ func TestADiffTellsWideningFromNarrowing(t *testing.T) {
 		"a cloud":                    {grant("azure: {}"), grant("azure: {}, aws: {}")},
 		"explaining only":            {grant("azure: {}, allowStatus: true, explainOnly: true"), grant("azure: {}, allowStatus: true")},
 		"an object with a stray key": {grant("aws: {}, stray: x"), grant("aws: {}, stray: x, azure: {}")},
+		"Entra's own audience":       {grant("azure: {}, allowEntraEndpoint: true"), grant("azure: {}, allowEntraEndpoint: true, allowEntraAudience: true")},
 		"a login":                    {grant("aws: {}"), grant("aws: {}, logins: {clusters: [c]}")},
 		"logins only":                {grant("aws: {}, loginsOnly: true"), grant("aws: {}")},
 		"a jump role's mark":         {marked("true"), role(prod)},

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -54,8 +55,12 @@ func (rp *Report) factsOf(key object.Key) facts {
 	switch {
 	case o.Key.Kind == object.KindNamespace && o.Manifest != nil:
 		f.add(FactDeclared, present)
-	case o.Grant != nil && resolver.EntraAudience.Accepts(o.Grant):
-		f.add(FactNamedForAudience, notIn(o.Grant.AllowIdentities, []string{"*"})...)
+	case o.Grant != nil && o.Grant.Azure != nil:
+		for _, name := range o.Grant.Azure.AllowIdentities {
+			if rp.resolver.For(resolver.EntraAudience).Allows(o.Grant, "", object.Key{Kind: v1alpha1.KindAzureSharedIdentity, Name: name}, false) {
+				f.add(FactNamedForAudience, name)
+			}
+		}
 	case o.Secret != nil:
 		f.addSecret(o)
 		f.add(FactUsableAs, rp.usesOf(o)...)
@@ -67,8 +72,6 @@ func (rp *Report) factsOf(key object.Key) facts {
 
 // addRestrictions adds what an object prevents merely by existing.
 func (rp *Report) addRestrictions(f facts, o *object.Object) {
-	config := rp.resolver.Config()
-	sharesIdentity := len(config.AzureSharedFederation) > 0 || config.AzureAllowPodIdentity
 	switch {
 	case o.Key.Kind == v1alpha1.KindAWSClusterRoleIdentity && o.JumpRole != object.Lifted:
 		f.add(FactJumpRole, "not lifted")
@@ -76,7 +79,7 @@ func (rp *Report) addRestrictions(f facts, o *object.Object) {
 		f.add(FactControllerIdentity, present)
 	case o.AzureIdentity != nil:
 		f.add(FactReservesClientID, o.AzureIdentity.ClientID)
-	case o.Key == rp.input.globalSecret && sharesIdentity:
+	case o.Key == rp.input.globalSecret && rp.resolver.Config().SharingFlag() != "":
 		f.add(FactReservesClientID, present)
 	case o.Secret != nil && o.Key.Name == object.NamespaceSecretName:
 		f.add(FactHidesGlobal, present)
@@ -103,7 +106,7 @@ func (rp *Report) isInEffect(o *object.Object) bool {
 	case o.Secret != nil:
 		return len(rp.usesOf(o)) > 0
 	case o.Grant != nil: // The right to explain is no access.
-		return !o.Grant.ExplainOnly || o.Grant.AllowStatus || o.Grant.AllowEnrollment
+		return !resolver.OnlyExplains(o.Grant)
 	}
 	return true
 }
@@ -118,14 +121,14 @@ func (rp *Report) usesOf(o *object.Object) (uses []string) {
 			uses = append(uses, use)
 		}
 	}
-	_, problems := o.Secret.AsTenantCredential()
+	_, problems := o.Secret.AsTenantCredential(context.Background())
 	try("an Azure credential", problems)
-	_, problems = o.Secret.AsSharedIdentitySecret()
+	_, problems = o.Secret.AsSharedIdentitySecret(context.Background())
 	try("a shared identity's Secret", problems)
 	_, problems = o.Secret.AsStaticKeys()
 	try("AWS keys", problems)
 	if o.Key == rp.input.globalSecret {
-		_, problems = o.Secret.AsGlobalCredential()
+		_, problems = o.Secret.AsGlobalCredential(context.Background())
 		try("the global credential", problems)
 	}
 	return uses

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
-	"github.com/credbroker/credbroker/resolver/object"
 )
 
 // class says how a field's values affect access. A list has a value for each item, and a field
@@ -13,7 +12,7 @@ type class int
 
 const (
 	// identifies is for a field that chooses an identity or what it may do, where no order can be
-	// known. Any change is a gain. It is also the class of a field that this file does not have.
+	// known. Any change is a gain. It is the class of every field that classes does not have.
 	identifies class = iota
 	// widens means that a value which is added is a gain, and one which is removed a loss.
 	widens
@@ -59,13 +58,17 @@ const (
 	externalIDPath  = "spec.externalID"
 )
 
-// classes has every field of every kind. A test compares it with the CRDs.
+// classes has the fields for which some change is known to give nobody more. A new field needs no
+// entry to be safe. These have none on purpose:
+//   - A Namespace's labels. A selector that is kept elsewhere can ask for any label, or for its absence.
+//   - Session policies. STS takes their union, so a further one can widen.
+//   - A session's name, tags and source identity. IAM's policies can depend on them, or on their absence.
+//   - All inside awsSession. A change can add to the union, or end a conflict with another grant.
 var classes = map[string]class{
 	FactInEffect:           widens,
 	FactValid:              widens,
 	FactDeclared:           widens,
 	FactUsableAs:           widens,
-	FactUnreadable:         identifies,
 	FactHidesGlobal:        narrows,
 	FactJumpRole:           narrows,
 	FactReservesClientID:   narrows,
@@ -73,8 +76,6 @@ var classes = map[string]class{
 	FactNamedForAudience:   widens,
 	FactControllerIdentity: narrows,
 
-	// A selector that is kept elsewhere can ask for any label of a Namespace, or for its absence.
-	labelsPath: identifies,
 	labelsPath + "." + v1alpha1.LabelAllowAdopt: widens,
 	labelsPath + "." + v1alpha1.LabelAllowPurge: widens,
 
@@ -114,91 +115,35 @@ var classes = map[string]class{
 	"spec.logins.clusters":   widens,
 	"spec.logins.databases":  widens,
 	"spec.loginsOnly":        narrows,
+	"spec.awsSession":        narrows,
 
-	// Any change inside can add to the union of policies, or end a conflict with another grant.
-	"spec.awsSession":                 narrows,
-	"spec.awsSession.inlinePolicy":    identifies,
-	"spec.awsSession.policyARNs":      identifies,
-	"spec.awsSession.durationSeconds": identifies,
+	// Identities
+	allowedPath:              widens,
+	durationPath:             widens,
+	"spec.expirationSeconds": neutral, // That token is used once, and never handed out.
+	"spec.additionalTenants": widens,
 
-	// Identities. STS takes the union of session policies, so a further one can widen. IAM's
-	// policies can depend on a session's name, tags and source identity, or on their absence.
-	allowedPath:                   widens,
-	"spec.roleARN":                identifies,
-	"spec.sessionName":            identifies,
-	durationPath:                  widens,
-	"spec.inlinePolicy":           identifies,
-	"spec.policyARNs":             identifies,
-	externalIDPath:                identifies,
-	"spec.sourceIdentityRef":      identifies,
-	"spec.sourceIdentityRef.kind": identifies,
-	"spec.sourceIdentityRef.name": identifies,
-	"spec.tags":                   identifies,
-	"spec.transitiveTags":         identifies,
-	"spec.sourceIdentity":         identifies,
-	"spec.secretRef":              identifies,
-	"spec.secretRef.name":         identifies,
-	"spec.secretRef.namespace":    identifies,
-	"spec.partition":              identifies,
-	"spec.serviceAccountName":     identifies,
-	"spec.audiences":              identifies,
-	"spec.expirationSeconds":      neutral, // That token is used once, and never handed out.
-	"spec.tenantID":               identifies,
-	"spec.clientID":               identifies,
-	"spec.additionalTenants":      widens,
-
-	// KeyVault and AzureResourceGroup
-	"spec.azureName":                                  identifies,
-	"spec.location":                                   identifies,
-	"spec.owner":                                      identifies,
-	"spec.owner.name":                                 identifies,
-	"spec.owner.armId":                                identifies,
-	"spec.properties":                                 identifies,
+	// KeyVault
 	createModePath:                                    widens,
-	"spec.properties.tenantId":                        identifies,
-	"spec.properties.tenantIdFromConfig":              identifies,
-	"spec.properties.tenantIdFromConfig.name":         identifies,
-	"spec.properties.tenantIdFromConfig.key":          identifies,
 	"spec.properties.sku":                             neutral,
 	"spec.properties.sku.family":                      neutral,
 	"spec.properties.sku.name":                        neutral,
 	"spec.properties.accessPolicies":                  widens,
-	"spec.properties.enableRbacAuthorization":         identifies,
 	"spec.properties.enabledForDeployment":            widens,
 	"spec.properties.enabledForDiskEncryption":        widens,
 	"spec.properties.enabledForTemplateDeployment":    widens,
 	"spec.properties.enablePurgeProtection":           narrows,
 	"spec.properties.enableSoftDelete":                neutral, // It can only be true.
-	"spec.properties.softDeleteRetentionInDays":       identifies,
-	"spec.properties.publicNetworkAccess":             identifies,
 	"spec.properties.networkAcls":                     narrows,
-	"spec.properties.networkAcls.bypass":              identifies,
-	"spec.properties.networkAcls.defaultAction":       identifies,
 	"spec.properties.networkAcls.ipRules":             widens,
 	"spec.properties.networkAcls.virtualNetworkRules": widens,
 
 	// A Secret's keys. A new password proves the same identity, so only its presence is compared.
-	"AZURE_SUBSCRIPTION_ID":                    identifies,
-	"AZURE_TENANT_ID":                          identifies,
-	object.KeyClientID:                         identifies,
-	"AZURE_CLIENT_SECRET":                      identifies,
-	"AZURE_CLIENT_CERTIFICATE":                 identifies,
-	"AZURE_CLIENT_CERTIFICATE_PASSWORD":        neutral,
-	"AZURE_USER_ASSIGNED_IDENTITY_CREDENTIALS": identifies,
-	"USE_WORKLOAD_IDENTITY_AUTH":               identifies,
-	object.KeyAuthMode:                         identifies,
-	object.KeyServiceAccount:                   identifies,
-	object.KeyAdditionalTenants:                identifies,
-	object.KeySharedIdentity:                   identifies,
-	object.KeyAuthorityHost:                    identifies,
-	object.KeyARMEndpoint:                      identifies,
-	object.KeyARMAudience:                      identifies,
-	"AccessKeyID":                              identifies,
-	"accessKeyID":                              identifies,
-	"SecretAccessKey":                          neutral,
-	"secretAccessKey":                          neutral,
-	"SessionToken":                             neutral,
-	"sessionToken":                             neutral,
+	"AZURE_CLIENT_CERTIFICATE_PASSWORD": neutral,
+	"SecretAccessKey":                   neutral,
+	"secretAccessKey":                   neutral,
+	"SessionToken":                      neutral,
+	"sessionToken":                      neutral,
 }
 
 // isHidden reports whether a field's values must not be shown. That goes for every key of a

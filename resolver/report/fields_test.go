@@ -1,7 +1,6 @@
 package report
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -23,23 +22,25 @@ func fieldsOf(parent string, s schema.Structural) (paths []string) {
 	return paths
 }
 
-func TestEveryFieldOfEveryKindHasAClass(t *testing.T) {
-	fields := map[string][]string{object.KindSecret: object.CredentialKeys}
-	for kind, crd := range crds() {
-		fields[kind] = fieldsOf("spec", crd.structural.Properties["spec"])
+func TestEveryClassIsThatOfAField(t *testing.T) {
+	fields := slices.Clone(object.CredentialKeys)
+	for _, crd := range crds() {
+		fields = append(fields, fieldsOf("spec", crd.structural.Properties["spec"])...)
 	}
-	unused := maps.Clone(classes)
-	for kind, paths := range fields {
-		for _, path := range paths {
-			if _, ok := classes[path]; !ok {
-				t.Errorf("%s of %s has no class: add it to fields.go", path, kind)
-			}
-			delete(unused, path)
+	for path := range classes {
+		if !strings.HasPrefix(path, "(") && !strings.HasPrefix(path, "metadata.") && !slices.Contains(fields, path) {
+			t.Errorf("%s is no field of any kind", path)
 		}
 	}
-	for path := range unused {
-		if strings.HasPrefix(path, "spec.") {
-			t.Errorf("%s is no field of any kind", path)
+}
+
+func TestAnyChangeToAFieldWithNoClassIsAGain(t *testing.T) {
+	versions := []facts{{}, {"spec.new": {"a"}}, {"spec.new": {"b"}}, {"spec.new": {"a", "b"}}, {"spec.new": {"*"}}}
+	for i, before := range versions {
+		for j, after := range versions {
+			if changes := compareFacts(before, after); i != j && (len(changes) != 1 || !changes[0].Widens) {
+				t.Errorf("from %v to %v, the changes are %+v", before, after, changes)
+			}
 		}
 	}
 }
@@ -52,6 +53,14 @@ func TestASetOfNamespacesHasNoFieldThatIsNotCompared(t *testing.T) {
 					t.Errorf("spec.%s.%s of %s is not in namespaceValues", set, name, kind)
 				}
 			}
+		}
+	}
+}
+
+func TestASessionsPoliciesAndTagsHaveNoClass(t *testing.T) {
+	for _, path := range []string{"spec.policyARNs", "spec.tags", "spec.awsSession.policyARNs", "spec.awsSession.inlinePolicy"} {
+		if changes := compareFacts(facts{path: {"a", "b"}}, facts{path: {"a"}}); len(changes) != 1 || !changes[0].Widens {
+			t.Errorf("removing an item of %s gives %+v", path, changes)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,42 +90,15 @@ func (rp *Report) addRefusal(o *object.Object, v resolver.Verdict) {
 func (rp *Report) addProblems(list *[]Finding, code string, o *object.Object, v resolver.Verdict) {
 	if v.Faulty == nil {
 		rp.add(list, o, code, "", strings.TrimPrefix(v.Refusal.Message, o.Name+" "))
+		return
+	}
+	texts := map[string]string{}
+	if v.Faulty.Manifest != nil {
+		strict.Walk("", v.Faulty.Manifest.Object, func(path string, value any) { texts[path], _ = value.(string) })
 	}
 	for _, p := range v.Problems {
-		if cause := text.Mangled(stringAt(v.Faulty, p.Field)); cause != "" {
-			p.Message = cause
-		}
-		rp.add(list, v.Faulty, code, p.Field, p.Message)
+		rp.add(list, v.Faulty, code, p.Field, cmp.Or(text.Mangled(texts[p.Field]), p.Message))
 	}
-}
-
-// stringAt returns the text of one of the fields in an object's manifest, or "".
-func stringAt(o *object.Object, field string) string {
-	var find func(path string, value any) string
-	find = func(path string, value any) (found string) {
-		if !strings.HasPrefix(field, path) {
-			return ""
-		}
-		switch value := value.(type) {
-		case map[string]any:
-			for key, inner := range value {
-				found += find(strict.FieldPath(path, key), inner)
-			}
-		case []any:
-			for i, item := range value {
-				found += find(strict.ItemPath(path, i), item)
-			}
-		case string:
-			if path == field {
-				return value
-			}
-		}
-		return found
-	}
-	if o.Manifest == nil {
-		return ""
-	}
-	return find("", o.Manifest.Object)
 }
 
 // markExisting sets Existing on the findings that before has too, wherever in its files.

@@ -18,9 +18,9 @@ type input struct {
 	catalog.View
 	objects      []*object.Object // sorted, with the placeholders
 	placeholders map[object.Key]*object.Object
-	// declared has the objects as they were read, and keys their keys by name.
+	// declared has the objects as they were read, and named the same by name.
 	declared map[object.Key]*object.Object
-	keys     map[string]object.Key
+	named    map[string]*object.Object
 	// serviceAccounts is nil if they cannot be listed. The broker does not need that permission.
 	serviceAccounts map[object.Key]bool
 	globalSecret    object.Key
@@ -41,10 +41,10 @@ func read(ctx context.Context, r *resolver.Resolver) (*input, error) {
 	}
 	in := &input{
 		View: view, globalSecret: r.GlobalSecret(),
-		placeholders: map[object.Key]*object.Object{}, declared: map[object.Key]*object.Object{}, keys: map[string]object.Key{},
+		placeholders: map[object.Key]*object.Object{}, declared: map[object.Key]*object.Object{}, named: map[string]*object.Object{},
 	}
 	for _, o := range objects {
-		in.declared[o.Key], in.keys[o.Name] = o, o.Key
+		in.declared[o.Key], in.named[o.Name] = o, o
 	}
 	for _, o := range objects {
 		switch key := r.SecretOf(o); {

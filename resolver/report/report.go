@@ -34,7 +34,7 @@ type Report struct {
 	resolver  *resolver.Resolver
 	inventory *inventory.Inventory
 	input     *input
-	verdicts  map[object.Key]resolver.Verdict
+	verdicts  map[string]resolver.Verdict // by name
 	tenants   []*inventory.Tenant
 	reported  map[Finding]bool
 }
@@ -72,7 +72,7 @@ func New(ctx context.Context, r *resolver.Resolver) (*Report, error) {
 	}
 	rp := &Report{
 		resolver: r, inventory: inventory.In(ctx, r, in), input: in,
-		verdicts: map[object.Key]resolver.Verdict{}, reported: map[Finding]bool{},
+		verdicts: map[string]resolver.Verdict{}, reported: map[Finding]bool{},
 	}
 	for _, o := range in.objects {
 		if ctx.Err() != nil {
@@ -99,7 +99,7 @@ func New(ctx context.Context, r *resolver.Resolver) (*Report, error) {
 
 func (rp *Report) addObject(ctx context.Context, o *object.Object) {
 	v := rp.inventory.Validate(o, "")
-	rp.verdicts[o.Key] = v
+	rp.verdicts[o.Name] = v
 	rp.checkObject(ctx, o, v)
 	if o.Grant != nil {
 		rp.Grants = append(rp.Grants, o)
@@ -124,11 +124,11 @@ func (rp *Report) addNamespace(t *inventory.Tenant, callers []*inventory.Caller)
 	entry := Namespace{Name: t.Namespace.Key.Name}
 	if p, err := rp.inventory.DefaultAzure(entry.Name); err != nil {
 		entry.AzureRefusal = refusal.From(err).Reason
-	} else if entry.Azure = p.Identity().GetSource(); rp.input.unreadableIn(rp.partsOf(entry.Azure)) == "" {
-		entry.AzureMethod = p.Identity().GetMethod()
+	} else if entry.Azure = p.Base().Source; rp.input.unreadableIn(rp.verdicts[entry.Azure].Parts) == "" {
+		entry.AzureMethod = p.Base().Method
 	}
 	for _, o := range t.Credentials {
-		if o.Identity == nil || rp.verdicts[o.Key].Refusal != nil {
+		if o.Identity == nil || rp.verdicts[o.Name].Refusal != nil {
 			continue
 		}
 		switch v := rp.inventory.Validate(o, entry.Name); {
@@ -139,17 +139,12 @@ func (rp *Report) addNamespace(t *inventory.Tenant, callers []*inventory.Caller)
 		}
 	}
 	for _, c := range callers {
-		if slices.ContainsFunc(c.Grants, func(o *object.Object) bool { return !o.Grant.ExplainOnly && o.Grant.CoversACloud() }) {
+		if len(c.Clouds(rp.resolver)) > 0 {
 			entry.Callers = append(entry.Callers, c.Name)
 		}
 	}
 	entry.Callers = slices.Compact(slices.Sorted(slices.Values(entry.Callers)))
 	rp.Namespaces = append(rp.Namespaces, entry)
-}
-
-// partsOf returns the objects that the credential of a name is made of.
-func (rp *Report) partsOf(name string) []*object.Object {
-	return rp.verdicts[rp.input.keys[name]].Parts
 }
 
 // Identity is a cloud identity, with what narrows it. It is zero for a Secret that holds no IDs.

@@ -42,24 +42,19 @@ var crds = sync.OnceValue(func() map[string]*crd {
 		utilruntime.Must(err)
 		var definition apiextensionsv1.CustomResourceDefinition
 		utilruntime.Must(yaml.Unmarshal(data, &definition))
-		all[definition.Spec.Names.Kind], err = newCRD(definition.Spec.Versions[0].Schema.OpenAPIV3Schema)
-		utilruntime.Must(err)
+		all[definition.Spec.Names.Kind] = newCRD(definition.Spec.Versions[0].Schema.OpenAPIV3Schema)
 	}
 	return all
 })
 
-func newCRD(v1 *apiextensionsv1.JSONSchemaProps) (*crd, error) {
+func newCRD(v1 *apiextensionsv1.JSONSchemaProps) *crd {
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v1, &props, nil); err != nil {
-		return nil, err
-	}
+	utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v1, &props, nil))
 	structural, err := schema.NewStructural(&props)
-	if err != nil {
-		return nil, err
-	}
+	utilruntime.Must(err)
 	openAPI, _, err := validation.NewSchemaValidator(&props)
-	rules := sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) })
-	return &crd{structural, openAPI, rules}, err
+	utilruntime.Must(err)
+	return &crd{structural, openAPI, sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) })}
 }
 
 // validate returns what an API server would refuse. It quotes no value, which could be an external ID.

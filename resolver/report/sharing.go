@@ -22,8 +22,8 @@ func (rp *Report) holders() map[string][]Holder {
 	all := map[string][]Holder{}
 	for _, t := range rp.tenants {
 		for _, o := range t.Credentials {
-			if v := rp.verdicts[o.Key]; !v.IsSource && rp.identityOf(v).Principal() != "" {
-				principal := rp.identityOf(v).Principal()
+			v := rp.verdicts[o.Name]
+			if principal := rp.identityOf(v).Principal(); principal != "" && !v.IsSource {
 				all[principal] = append(all[principal], Holder{principal, t.Namespace.Key.Name, o.Name})
 			}
 		}
@@ -42,7 +42,7 @@ func (c *comparison) findSharing() {
 		newcomers := map[*Change][]Holder{}
 		for _, h := range now {
 			if !held[h.Namespace] {
-				change := c.firstChange(append(keysOf(c.after.partsOf(h.Source)), namespaceKey(h.Namespace)), (*Change).widens)
+				change := c.firstChange(append(keysOf(c.after.verdicts[h.Source].Parts), namespaceKey(h.Namespace)), (*Change).widens)
 				newcomers[change] = append(newcomers[change], h)
 			}
 		}

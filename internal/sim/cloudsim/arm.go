@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/time/rate"
 )
 
 // ARM simulates the Key Vault routes of Azure Resource Manager. It accepts only
@@ -22,7 +23,7 @@ type ARM struct {
 	groups    map[string]bool   // by groupKey
 	locks     map[string]Lock   // by groupKey
 	vaults    map[string]*Vault // live and deleted, by lower-case name, which is unique worldwide
-	buckets   map[bucketKey]bucket
+	buckets   map[bucketKey]*rate.Limiter
 	throttled int
 	timing    Timing
 }
@@ -48,7 +49,7 @@ func newARM(entra *Entra) *ARM {
 		groups:  map[string]bool{},
 		locks:   map[string]Lock{},
 		vaults:  map[string]*Vault{},
-		buckets: map[bucketKey]bucket{},
+		buckets: map[bucketKey]*rate.Limiter{},
 	}
 	const (
 		vault    = "/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.KeyVault/vaults/{name}"

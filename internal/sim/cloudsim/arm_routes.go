@@ -31,18 +31,19 @@ func (a *ARM) put(w http.ResponseWriter, r armRequest) *refusal {
 	}
 	v, location := a.named(r.name), canonicalLocation(body.Location)
 	recovering := body.Properties["createMode"] == "recover"
-	registering := v == nil || recovering
+	isNew := v == nil
 	switch {
 	case recovering && (!v.inGroup(r) || !v.deletedIn(r.subscription, location)):
 		return refuse(http.StatusBadRequest, "SoftDeletedVaultDoesNotExist", "A soft deleted vault with the given name does not exist.")
-	case v == nil:
+	case isNew:
 		v = (&Vault{Subscription: r.subscription, Group: r.group, Name: r.name, Location: location}).clone()
+		v.readyAt = time.Now().Add(a.timing.Provision)
 		v.apply(body)
 		a.vaults[strings.ToLower(r.name)] = v
 	case v.purging(), v.inGroup(r) && !v.Deleted() && time.Now().Before(v.readyAt):
 		return conflict()
 	case recovering:
-		v.DeletedAt = time.Time{} // The settings in the request are ignored.
+		v.DeletedAt, v.readyAt = time.Time{}, time.Time{} // It is ready at once, with its old settings.
 	case v.deletedIn(r.subscription, location):
 		return conflict()
 	case v.Deleted() || !v.inGroup(r):
@@ -55,10 +56,7 @@ func (a *ARM) put(w http.ResponseWriter, r armRequest) *refusal {
 		}
 		v.apply(body)
 	}
-	if registering {
-		v.readyAt = time.Now().Add(a.timing.Provision)
-	}
-	writeJSON(w, http.StatusOK, v.liveJSON(registering))
+	writeJSON(w, http.StatusOK, v.liveJSON(isNew))
 	return nil
 }
 
@@ -151,7 +149,7 @@ func (b vaultBody) validate(name string) *refusal {
 		return refuse(http.StatusBadRequest, "VaultNameNotValid", "The vault name '%s' is invalid.", name)
 	case b.Location == "" || p["tenantId"] == nil || p["sku"] == nil:
 		return badRequest("location, tenantId and sku are required.")
-	case !isGUID(p["tenantId"]) || slices.ContainsFunc(objects(p["accessPolicies"]), func(policy object) bool { return !isGUID(policy["tenantId"]) }):
+	case !isGUID(p["tenantId"]) || slices.ContainsFunc(listOf[object](p["accessPolicies"]), func(policy object) bool { return !isGUID(policy["tenantId"]) }):
 		return badRequest("An invalid value was provided for 'tenantId'.")
 	case mode != nil && mode != "default" && mode != "recover":
 		return badRequest("createMode must be default or recover.")
@@ -197,30 +195,18 @@ func (v *Vault) apply(body vaultBody) {
 	}
 	addDefaults(p)
 	acls, _ := p["networkAcls"].(object)
-	for _, rule := range objects(acls["ipRules"]) {
+	for _, rule := range listOf[object](acls["ipRules"]) {
 		if value, _ := rule["value"].(string); !strings.Contains(value, "/") {
 			rule["value"] = value + "/32"
 		}
 	}
-	for _, rule := range objects(acls["virtualNetworkRules"]) {
+	for _, rule := range listOf[object](acls["virtualNetworkRules"]) {
 		id, _ := rule["id"].(string)
 		rule["id"] = strings.ToLower(id)
 	}
 	v.Properties, v.Tags = p, map[string]string{}
 	maps.Copy(v.Tags, body.Tags)
 	maps.Copy(v.Tags, v.PolicyTags)
-}
-
-// objects returns the objects in a JSON array.
-func objects(array any) []object {
-	items, _ := array.([]any)
-	var found []object
-	for _, item := range items {
-		if o, ok := item.(object); ok {
-			found = append(found, o)
-		}
-	}
-	return found
 }
 
 func badRequest(message string) *refusal {

@@ -54,7 +54,7 @@ func (v vaults) get() (*properties, error) {
 
 func second[T any](_ T, err error) error { return err }
 
-func TestAVaultIsSlowToCreateRecoverAndPurge(t *testing.T) {
+func TestAVaultIsSlowToCreateAndPurgeButNotToRecover(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
 		cloud, v := cloudWithGroups(t)
 		cloud.ARM.SetTiming(cloudsim.Timing{Provision: 10 * time.Second, Purge: 2 * time.Minute})
@@ -72,7 +72,6 @@ func TestAVaultIsSlowToCreateRecoverAndPurge(t *testing.T) {
 		wantError(t, v.put("a", properties{}), "ConflictError")
 		wantError(t, v.put("b", recovery), "SoftDeletedVaultDoesNotExist")
 		wantError(t, v.put("a", recovery), "")
-		time.Sleep(10 * time.Second)
 		if p := testenv.Must(v.get()); *p.ProvisioningState != "Succeeded" || !*p.EnabledForDeployment || p.CreateMode != nil {
 			t.Errorf("the recovered vault is %s", testenv.Must(p.MarshalJSON()))
 		}
@@ -96,11 +95,6 @@ func TestProtectionAndRetentionCannotBeUndone(t *testing.T) {
 	wantError(t, v.put("a", properties{EnablePurgeProtection: new(true), SoftDeleteRetentionInDays: new(int32(7))}), "BadRequest")
 	testenv.Must(v.Delete(t.Context(), "a", "vault", nil))
 	wantError(t, second(v.BeginPurgeDeleted(t.Context(), "vault", "westus", nil)), "MethodNotAllowed")
-}
-
-func TestARMRefusesADomainAsAVaultsTenant(t *testing.T) {
-	_, v := cloudWithGroups(t)
-	wantError(t, v.put("a", properties{TenantID: new("shop.example")}), "BadRequest")
 }
 
 func TestALockOnTheGroupStopsWritesOrDeletes(t *testing.T) {

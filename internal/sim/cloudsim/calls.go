@@ -46,7 +46,6 @@ type Call struct {
 	Action   Action
 	Identity string
 	Host     string
-	Path     string
 	Params   url.Values // the form and the query
 
 	AccessKeyID string // STS: the key that signed it
@@ -110,7 +109,7 @@ func (rec *recorder) ResetCalls() {
 
 // record records a call and returns the fault that applies to it, if any.
 func (rec *recorder) record(r *http.Request, call Call) injected {
-	call.Time, call.Host, call.Path, call.Params = time.Now(), r.Host, r.URL.Path, r.Form
+	call.Time, call.Host, call.Params = time.Now(), r.Host, r.Form
 	kind := callKind{call.Action, call.Identity}
 
 	rec.callsMu.Lock()

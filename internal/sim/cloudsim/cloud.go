@@ -97,6 +97,20 @@ func (c *Cloud) RoundTrip(r *http.Request) (*http.Response, error) {
 // object is a JSON object.
 type object = map[string]any
 
+// listOf returns the items of one type in a JSON array, or the value itself if it has that type.
+func listOf[T any](value any) (found []T) {
+	items, isArray := value.([]any)
+	if !isArray {
+		items = []any{value}
+	}
+	for _, item := range items {
+		if typed, ok := item.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	w.WriteHeader(status)

@@ -31,7 +31,6 @@ type App struct {
 	Certificates    []*x509.Certificate
 	Federations     []Federation
 	ManagedIdentity bool // it is assigned to the host that calls IdentityPath
-	Disabled        bool
 
 	ExtraTenants  []string // other tenants that have admitted it
 	Subscriptions []string // where it has every right
@@ -60,7 +59,6 @@ func newEntra(trusted *issuers) *Entra {
 		apps:       map[string]App{},
 		tenants:    map[string]bool{},
 	}
-	e.routes.HandleFunc("GET /common/discovery/instance", e.serveInstance)
 	e.routes.HandleFunc("GET /{tenant}/v2.0/.well-known/openid-configuration", e.serveConfiguration)
 	e.routes.HandleFunc("POST /{tenant}/oauth2/v2.0/token", e.serveClientCredentials)
 	e.routes.HandleFunc("GET "+IdentityPath, e.serveManagedIdentity)
@@ -114,17 +112,6 @@ func (e *Entra) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.routes.ServeHTTP(w, r)
 }
 
-func (e *Entra) serveInstance(w http.ResponseWriter, r *http.Request) {
-	if fault := e.record(r, Call{Action: Discovery}); fault.intercept(w, r, writeEntraRefusal) {
-		return
-	}
-	authority := strings.TrimSuffix(r.Form.Get("authorization_endpoint"), "/oauth2/v2.0/authorize")
-	writeJSON(w, http.StatusOK, object{
-		"tenant_discovery_endpoint": authority + "/v2.0/.well-known/openid-configuration",
-		"metadata":                  []object{{"preferred_network": r.Host, "preferred_cache": r.Host, "aliases": []string{r.Host}}},
-	})
-}
-
 func (e *Entra) serveConfiguration(w http.ResponseWriter, r *http.Request) {
 	if fault := e.record(r, Call{Action: Discovery}); fault.intercept(w, r, writeEntraRefusal) {
 		return
@@ -167,7 +154,7 @@ func (e *Entra) serveManagedIdentity(w http.ResponseWriter, r *http.Request) {
 		writeIdentityRefusal(w, refuse(http.StatusUnauthorized, "", "X-IDENTITY-HEADER is missing or wrong."))
 	case r.Form.Get("api-version") != "2019-08-01" || resource == "":
 		writeIdentityRefusal(w, refuse(http.StatusBadRequest, "", "A resource and api-version 2019-08-01 are required."))
-	case !app.ManagedIdentity || app.Disabled:
+	case !app.ManagedIdentity:
 		writeIdentityRefusal(w, refuse(http.StatusBadRequest, "", "No managed identity with that client ID is assigned here."))
 	default:
 		token := Token{TenantID: app.TenantID, ClientID: app.ClientID, Audience: resource}

@@ -43,9 +43,6 @@ func (e *Entra) signIn(r *http.Request) (Token, *refusal) {
 	if !ok || !containsFold(app.tenants(), tenant) {
 		return Token{}, refuse(http.StatusBadRequest, "AADSTS700016", "Application '%s' was not found in directory '%s'.", clientID, tenant)
 	}
-	if app.Disabled {
-		return Token{}, refuse(http.StatusBadRequest, "AADSTS7000112", "Application '%s' is disabled.", clientID)
-	}
 	subject, refused := e.authenticate(app, r)
 	if refused != nil {
 		return Token{}, refused

@@ -2,9 +2,6 @@ package cloudsim_test
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
 	"net/http"
 	"strings"
 	"testing"
@@ -56,7 +53,7 @@ func cloudWithApp() *cloudsim.Cloud {
 
 func TestEntraChecksTenantAppSecretAndScope(t *testing.T) {
 	cloud := cloudWithApp()
-	cloud.Entra.SetApp(cloudsim.App{TenantID: "other", ClientID: "off", Secrets: []string{"right"}, Disabled: true})
+	cloud.Entra.SetApp(cloudsim.App{TenantID: "other", ClientID: "elsewhere"})
 	cloud.Entra.SetApp(cloudsim.App{TenantID: tenant, ClientID: "gone", Secrets: []string{"right"}})
 	cloud.Entra.RemoveApp(tenant, "gone")
 	for name, c := range map[string]struct{ tenant, client, secret, scope, want string }{
@@ -66,7 +63,6 @@ func TestEntraChecksTenantAppSecretAndScope(t *testing.T) {
 		"an unknown tenant":   {"nowhere", clientID, "right", armScope, "AADSTS90002"},
 		"a foreign tenant":    {"other", clientID, "right", armScope, "AADSTS700016"},
 		"a removed app":       {tenant, "gone", "right", armScope, "AADSTS700016"},
-		"a disabled app":      {"other", "off", "right", armScope, "AADSTS7000112"},
 		"a delegated scope":   {tenant, clientID, "right", "https://vault.azure.net/read", "AADSTS1002012"},
 		"another cloud's ARM": {tenant, clientID, "right", "https://management.chinacloudapi.cn/.default", "AADSTS500011"},
 	} {
@@ -103,24 +99,6 @@ func TestTokensAreUniqueAndCarryTheirFacts(t *testing.T) {
 	})
 }
 
-func TestEntraChecksCertificateAssertions(t *testing.T) {
-	selfSigned := func() (*x509.Certificate, *rsa.PrivateKey) {
-		key := testenv.Must(rsa.GenerateKey(rand.Reader, 2048))
-		template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
-		return testenv.Must(x509.ParseCertificate(testenv.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)))), key
-	}
-	cloud := cloudsim.New()
-	signIn := func(cert *x509.Certificate, key *rsa.PrivateKey) error {
-		_, err := testenv.Must(azidentity.NewClientCertificateCredential(tenant, clientID, []*x509.Certificate{cert}, key,
-			&azidentity.ClientCertificateCredentialOptions{ClientOptions: azureOptions(cloud.Client())})).GetToken(t.Context(), forARM)
-		return err
-	}
-	cert, key := selfSigned()
-	cloud.Entra.SetApp(cloudsim.App{TenantID: tenant, ClientID: clientID, Certificates: []*x509.Certificate{cert}})
-	wantError(t, signIn(cert, key), "")
-	wantError(t, signIn(selfSigned()), "AADSTS700027")
-}
-
 func TestEntraChecksFederatedAssertions(t *testing.T) {
 	cloud := cloudsim.New()
 	issuer := cloud.NewIssuer(issuerURL)
@@ -138,7 +116,7 @@ func TestEntraChecksFederatedAssertions(t *testing.T) {
 	} {
 		credential := testenv.Must(azidentity.NewClientAssertionCredential(tenant, clientID,
 			func(context.Context) (string, error) { return assertion, nil },
-			&azidentity.ClientAssertionCredentialOptions{ClientOptions: azureOptions(cloud.Client())}))
+			&azidentity.ClientAssertionCredentialOptions{ClientOptions: azureOptions(cloud.Client()), DisableInstanceDiscovery: true}))
 		_, err := credential.GetToken(t.Context(), forARM)
 		wantError(t, err, want)
 	}

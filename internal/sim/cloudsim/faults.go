@@ -108,23 +108,13 @@ func (f *injected) intercept(w http.ResponseWriter, r *http.Request, writeRefusa
 	case f.Garbage:
 		_, _ = io.WriteString(w, "<html>\x00\x1b[31m{ not what was asked for "+f.Message)
 	case f.Oversized:
-		writeOversized(w)
+		_, _ = w.Write(bytes.Repeat([]byte{' '}, 4<<20)) // A JSON or XML parser reads white space to its end.
 	case f.Redirect != "":
 		http.Redirect(w, r, f.Redirect, http.StatusTemporaryRedirect)
 	default:
 		return false
 	}
 	return true
-}
-
-// writeOversized writes white space, which a JSON or XML parser reads to its end.
-func writeOversized(w io.Writer) {
-	mebibyte := bytes.Repeat([]byte{' '}, 1<<20)
-	for range 4 {
-		if _, err := w.Write(mebibyte); err != nil {
-			return
-		}
-	}
 }
 
 func setRetryAfter(w http.ResponseWriter, wait time.Duration) {

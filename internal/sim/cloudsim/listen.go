@@ -2,12 +2,8 @@ package cloudsim
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -35,18 +31,9 @@ type Endpoints struct {
 	serving sync.WaitGroup
 }
 
-// Listen serves the cloud on free ports until Close.
-func (c *Cloud) Listen() (*Endpoints, error) {
-	cert, err := loopbackCertificate()
-	if err != nil {
-		return nil, fmt.Errorf("making the simulated clouds' certificate: %w", err)
-	}
-	return c.ListenWith(cert, cert.Leaf, func(string) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
-}
-
-// ListenWith is Listen with a certificate from ca, on the listeners that listen opens for
-// "entra", "arm" and "sts".
-func (c *Cloud) ListenWith(cert tls.Certificate, ca *x509.Certificate, listen func(service string) (net.Listener, error)) (*Endpoints, error) {
+// Listen serves the cloud until Close, with a certificate from ca, on the listeners that listen
+// opens for "entra", "arm" and "sts".
+func (c *Cloud) Listen(cert tls.Certificate, ca *x509.Certificate, listen func(service string) (net.Listener, error)) (*Endpoints, error) {
 	roots := x509.NewCertPool()
 	roots.AddCert(ca)
 	e := &Endpoints{
@@ -117,28 +104,4 @@ func dialLoopback(ctx context.Context, network, address string) (net.Conn, error
 		return nil, fmt.Errorf("cloudsim: refusing to dial %s, which is not a loopback address", address)
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
-}
-
-// loopbackCertificate returns a certificate for 127.0.0.1 that is its own CA.
-func loopbackCertificate() (tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "simulated clouds"},
-		NotBefore:             time.Now().Add(-time.Hour),
-		NotAfter:              time.Now().AddDate(1, 0, 0),
-		IsCA:                  true,
-		BasicConstraintsValid: true,
-		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	leaf, err := x509.ParseCertificate(der)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
 }

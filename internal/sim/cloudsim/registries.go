@@ -61,7 +61,7 @@ func (g *Registries) serveECR(w http.ResponseWriter, r *http.Request) {
 	case fault.intercept(w, r, writeECRRefusal):
 	case refused != nil:
 		writeECRRefusal(w, refuse(http.StatusBadRequest, "UnrecognizedClientException", "%s", refused.message))
-	case caller.revoked:
+	case caller.revoked, !caller.mayCall("ecr:GetAuthorizationToken"):
 		writeECRRefusal(w, refuse(http.StatusBadRequest, "AccessDeniedException", "User: %s is not authorized to perform: ecr:GetAuthorizationToken", caller.ARN))
 	default:
 		password := strings.Repeat(rand.Text(), 60) // as long as a real one

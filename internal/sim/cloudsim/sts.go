@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"encoding/xml"
 	"io"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -57,6 +59,21 @@ type Principal struct {
 	secret         string
 	sessionToken   string
 	revoked        bool
+}
+
+// mayCall reports whether a session's policies leave it an action. Of an inline policy only the
+// allowed actions count, and a managed policy allows all.
+func (p Principal) mayCall(action string) bool {
+	var policy struct{ Statement any }
+	_ = json.Unmarshal([]byte(p.InlinePolicy), &policy) // AssumeRole has checked it.
+	for _, statement := range listOf[object](policy.Statement) {
+		for _, pattern := range listOf[string](statement["Action"]) {
+			if ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(action)); ok && statement["Effect"] == "Allow" {
+				return true
+			}
+		}
+	}
+	return p.InlinePolicy == "" || len(p.PolicyARNs) > 0
 }
 
 // STS simulates the AWS Security Token Service, in every partition.

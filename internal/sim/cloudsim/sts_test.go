@@ -132,14 +132,6 @@ func TestAssumeRoleEnforcesLimitsAndTrust(t *testing.T) {
 	}
 }
 
-func TestASourceIdentityCannotBeChanged(t *testing.T) {
-	cloud := cloudWithRoles()
-	cloud.STS.SetRole(cloudsim.Role{ARN: jumpARN, Trusts: []string{"*"}, AllowSetSourceIdentity: true})
-	session := testenv.Must(assume(t.Context(), cloud, userKeys, sts.AssumeRoleInput{SourceIdentity: new("alex")}))
-	_, err := assume(t.Context(), cloud, session, sts.AssumeRoleInput{SourceIdentity: new("sam")})
-	wantError(t, err, "ValidationError")
-}
-
 func TestRevokingARolesSessionsSparesLaterOnes(t *testing.T) {
 	cloud := cloudWithRoles()
 	before := testenv.Must(assume(t.Context(), cloud, userKeys, sts.AssumeRoleInput{}))

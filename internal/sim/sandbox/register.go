@@ -13,6 +13,8 @@ import (
 	"github.com/credbroker/credbroker/internal/secret"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/resolver"
+	"github.com/credbroker/credbroker/resolver/catalog"
+	"github.com/credbroker/credbroker/resolver/object"
 	"github.com/credbroker/credbroker/resolver/plan"
 )
 
@@ -60,6 +62,9 @@ func (t *registeringTransport) register(ctx context.Context) error {
 		return err
 	}
 	objects, err := view.List(ctx, "")
+	if err != nil {
+		return err
+	}
 	config := t.resolver.Config()
 	subscriptions := map[string][]string{} // by the name of a shared identity
 	for _, o := range objects {
@@ -75,9 +80,9 @@ func (t *registeringTransport) register(ctx context.Context) error {
 		if keys, problems := o.Secret.AsStaticKeys(); len(problems) == 0 {
 			t.addUser(o.Key.Name, keys)
 		}
-		c, problems := o.Secret.AsTenantCredential()
+		c, problems := o.Secret.AsTenantCredential(context.Background())
 		if o.Key.Namespace+"/"+o.Key.Name == config.AzureGlobalSecret {
-			c, problems = o.Secret.AsGlobalCredential()
+			c, problems = o.Secret.AsGlobalCredential(context.Background())
 		}
 		switch {
 		case len(problems) > 0 || c.SubscriptionID == "":
@@ -90,18 +95,11 @@ func (t *registeringTransport) register(ctx context.Context) error {
 				cloudsim.Subject(config.BrokerNamespace, BrokerServiceAccount))
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return t.registerSharedIdentities(ctx, subscriptions)
+	t.addSharedIdentities(ctx, view, objects, subscriptions)
+	return nil
 }
 
-func (t *registeringTransport) registerSharedIdentities(ctx context.Context, subscriptions map[string][]string) error {
-	view, err := t.resolver.Reader().View(ctx, false)
-	if err != nil {
-		return err
-	}
-	objects, err := view.List(ctx, "")
+func (t *registeringTransport) addSharedIdentities(ctx context.Context, view catalog.View, objects []*object.Object, subscriptions map[string][]string) {
 	brokerNamespace := t.resolver.Config().BrokerNamespace
 	for _, o := range objects {
 		id := o.AzureIdentity
@@ -115,7 +113,7 @@ func (t *registeringTransport) registerSharedIdentities(ctx context.Context, sub
 			if found == nil || found.Secret == nil {
 				continue
 			}
-			c, problems := found.Secret.AsSharedIdentitySecret()
+			c, problems := found.Secret.AsSharedIdentitySecret(context.Background())
 			if len(problems) > 0 {
 				continue
 			}
@@ -126,7 +124,6 @@ func (t *registeringTransport) registerSharedIdentities(ctx context.Context, sub
 			t.addApp(app, method, material, cloudsim.Subject(brokerNamespace, BrokerServiceAccount))
 		}
 	}
-	return err
 }
 
 func (t *registeringTransport) isNew(identity string) bool {

@@ -103,7 +103,7 @@ func (s *Sandbox) start() error {
 		return err
 	}
 	ports := loadPorts(s.Scratch, s.options.Logger)
-	if s.Endpoints, err = s.Cloud.ListenWith(certificate, s.ca.Certificate, ports.listen); err != nil {
+	if s.Endpoints, err = s.Cloud.Listen(certificate, s.ca.Certificate, ports.listen); err != nil {
 		return err
 	}
 	if err := s.startResolver(); err != nil {

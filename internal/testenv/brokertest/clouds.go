@@ -2,12 +2,15 @@ package brokertest
 
 import (
 	"cmp"
+	"crypto/tls"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/mtls"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 )
@@ -28,8 +31,13 @@ type Clouds struct {
 // StartClouds returns clouds that know no identity yet.
 func StartClouds(t testing.TB) *Clouds {
 	t.Helper()
-	c := &Clouds{Cloud: cloudsim.New(), caFile: filepath.Join(t.TempDir(), "clouds.crt")}
-	c.Endpoints = testenv.Must(c.Cloud.Listen())
+	dir := t.TempDir()
+	c := &Clouds{Cloud: cloudsim.New(), caFile: filepath.Join(dir, "clouds.crt")}
+	ca := testenv.Must(mtls.NewCA("simulated clouds", 24*time.Hour))
+	cert, key := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
+	testenv.NoError(t, testenv.Must(ca.IssueServer(24*time.Hour, "127.0.0.1")).Write(cert, key))
+	onFreePort := func(string) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") }
+	c.Endpoints = testenv.Must(c.Cloud.Listen(testenv.Must(tls.LoadX509KeyPair(cert, key)), ca.Certificate, onFreePort))
 	t.Cleanup(c.Endpoints.Close)
 	testenv.NoError(t, os.WriteFile(c.caFile, c.Endpoints.CAPEM, 0o600))
 	return c

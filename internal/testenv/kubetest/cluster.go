@@ -51,17 +51,22 @@ type Cluster struct {
 	dir string // holds the certificates, which must outlive a restart
 }
 
-var shared struct {
+// sharedCluster is started on first use.
+type sharedCluster struct {
 	once    sync.Once
 	cluster *Cluster
 	err     error
 }
 
-// Main runs a package's tests, stops the shared cluster, and exits.
+var newest, oldest sharedCluster
+
+// Main runs a package's tests, stops the shared clusters, and exits.
 func Main(m *testing.M) {
 	code := m.Run()
-	if shared.cluster != nil {
-		shared.cluster.stop()
+	for _, c := range []*Cluster{newest.cluster, oldest.cluster} {
+		if c != nil {
+			c.stop()
+		}
 	}
 	os.Exit(code)
 }
@@ -70,7 +75,18 @@ func Main(m *testing.M) {
 // TestMain must call Main.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
-	apiServer, etcd := program(t, "kube-apiserver"), program(t, "etcd")
+	return newest.get(t, "kube-apiserver")
+}
+
+// SharedOldest is Shared with the oldest version of Kubernetes that is supported.
+func SharedOldest(t testing.TB) *Cluster {
+	t.Helper()
+	return oldest.get(t, "kube-apiserver-oldest")
+}
+
+func (shared *sharedCluster) get(t testing.TB, name string) *Cluster {
+	t.Helper()
+	apiServer, etcd := program(t, name), program(t, "etcd")
 	shared.once.Do(func() { shared.cluster, shared.err = start(apiServer, etcd) })
 	if shared.err != nil {
 		t.Fatal(shared.err)
@@ -110,9 +126,11 @@ func program(t testing.TB, name string) string {
 	return testenv.Program(t, name)
 }
 
+// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+var discardLog = sync.OnceFunc(func() { ctrllog.SetLogger(logr.Discard()) })
+
 func start(apiServerPath, etcdPath string, flags ...string) (*Cluster, error) {
-	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
-	ctrllog.SetLogger(logr.Discard())
+	discardLog()
 	dir, err := os.MkdirTemp("", "kubetest")
 	if err != nil {
 		return nil, err

@@ -63,14 +63,20 @@ func Parse(ctx context.Context, namespace string, data []byte, password string) 
 	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(string(text.Decode(data))), "")); err == nil {
 		data = decoded
 	}
-	// Each format has its own turns, so that PEM works while a PKCS#12 file is stuck.
-	var b bundle
 	data = text.Decode(data)
 	if start := bytes.Index(data, []byte(beginPEM)); start >= 0 {
-		b = decodeWithinLimits(ctx, namespace+"/PEM", func() bundle { return readPEM(data[start:]) })
-	} else {
-		b = decodeWithinLimits(ctx, namespace+"/PKCS#12", func() bundle { return readPKCS12(data, password) })
+		return formatPEM.open(ctx, namespace, func(context.Context) (Certificate, error) { return readPEM(data[start:]).certificate() })
 	}
+	// No text starts as a long ASN.1 sequence does, so no later error can show a byte of text.
+	const sequence, longOrNoLength = 0x30, 0x80
+	if len(data) < 2 || data[0] != sequence || data[1] < longOrNoLength {
+		return Certificate{}, errors.New("is neither PEM nor PKCS#12: give the file's content, not its name")
+	}
+	return formatPKCS12.open(ctx, namespace, func(ctx context.Context) (Certificate, error) { return openInChild(ctx, pkcs12File{data, password}) })
+}
+
+// certificate returns the bundle's key, with the certificate that goes with it.
+func (b bundle) certificate() (Certificate, error) {
 	if b.err != nil {
 		return Certificate{}, b.err
 	}

@@ -17,49 +17,51 @@ const maxDecodingTime = 30 * time.Second
 var ErrTemporary = errors.New("try again")
 
 var (
-	errNoTurn   = fmt.Errorf("was not opened, since its namespace's other certificates have reached the limit on the time for that: use PEM, or %w", ErrTemporary)
-	errTimedOut = fmt.Errorf("was not opened within the limit of %v: export it with the default count of rounds, use PEM, or %w", maxDecodingTime, ErrTemporary)
-	errDamaged  = errors.New("is damaged: export it again")
+	errNoTurn  = fmt.Errorf("was not opened, since its namespace's other certificates have reached the limit on the time for that: use PEM, or %w", ErrTemporary)
+	errBusy    = fmt.Errorf("was not opened, since too many other namespaces' certificates are being opened: %w", ErrTemporary)
+	errDamaged = errors.New("is damaged: export it again")
 )
 
-var (
-	decoding = limit.NewSemaphore(1)
-	// milliseconds gives each key a quarter of a CPU, after its first ten seconds.
-	milliseconds = limit.NewRate[string](250, 10_000)
-)
+// A format has limits of its own, so that PEM works while PKCS#12 files are slow.
+type format struct {
+	turns *limit.Semaphore // by namespace
+	// places has one for each file that is being opened, which bounds the child processes.
+	places chan struct{}
+	// milliseconds gives each namespace a quarter of a CPU, after its first ten seconds.
+	milliseconds *limit.Rate[string]
+}
 
-// decodeWithinLimits runs decode when it is key's turn, and gives up after maxDecodingTime or when
-// ctx ends. A round count can be hidden in the encrypted part of a file, and the decoder cannot be
-// stopped, so its goroutine may outlive the call. Each key has at most one such goroutine.
-func decodeWithinLimits(ctx context.Context, key string, decode func() bundle) bundle {
+var formatPEM, formatPKCS12 = newFormat(), newFormat()
+
+func newFormat() *format {
+	return &format{limit.NewSemaphore(1), make(chan struct{}, 8), limit.NewRate[string](250, 10_000)}
+}
+
+// open runs decode when it is the namespace's turn. Its context ends after maxDecodingTime.
+func (f *format) open(ctx context.Context, namespace string, decode func(context.Context) (Certificate, error)) (_ Certificate, err error) {
 	ctx, cancel := context.WithTimeout(ctx, maxDecodingTime)
 	defer cancel()
-	release, err := decoding.Acquire(ctx, key)
+	release, err := f.turns.Acquire(ctx, namespace)
 	if err != nil {
-		return bundle{err: errNoTurn}
+		return Certificate{}, errNoTurn
 	}
+	defer release()
 	deadline, _ := ctx.Deadline()
-	wait, ok := milliseconds.Reserve(key, time.Until(deadline))
-	if !ok || !retry.Sleep(ctx, wait) {
-		release()
-		return bundle{err: errNoTurn}
+	if wait, ok := f.milliseconds.Reserve(namespace, time.Until(deadline)); !ok || !retry.Sleep(ctx, wait) {
+		return Certificate{}, errNoTurn
 	}
-
-	result := make(chan bundle, 1)
-	go func() {
-		started, b := time.Now(), bundle{err: errDamaged}
-		defer func() {
-			_ = recover() // b already says so.
-			milliseconds.Spend(key, int(time.Since(started).Milliseconds()))
-			release()
-			result <- b
-		}()
-		b = decode()
-	}()
 	select {
-	case b := <-result:
-		return b
+	case f.places <- struct{}{}:
+		defer func() { <-f.places }()
 	case <-ctx.Done():
-		return bundle{err: errTimedOut}
+		return Certificate{}, errBusy
 	}
+	started := time.Now()
+	defer func() {
+		f.milliseconds.Spend(namespace, int(time.Since(started).Milliseconds()))
+		if recover() != nil {
+			err = errDamaged
+		}
+	}()
+	return decode(ctx)
 }

@@ -1,27 +1,34 @@
 package azurecert
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
-func instant() bundle { return bundle{} }
+// decodeFor returns the error of a file that takes d to open.
+func decodeFor(ctx context.Context, namespace string, d time.Duration) error {
+	_, err := formatPKCS12.open(ctx, namespace, func(context.Context) (Certificate, error) {
+		time.Sleep(d)
+		return Certificate{}, nil
+	})
+	return err
+}
 
-func TestAFileThatNeverOpensHoldsUpOnlyItsNamespace(t *testing.T) {
+func TestASlowFileHoldsUpOnlyItsNamespace(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
-		namespace, release, started := rand.Text(), make(chan struct{}), new(atomic.Int32)
-		defer close(release)
-		endless := func() bundle { started.Add(1); <-release; return bundle{} }
-		first, second := decodeWithinLimits(t.Context(), namespace, endless), decodeWithinLimits(t.Context(), namespace, endless)
-		if !errors.Is(first.err, ErrTemporary) || !errors.Is(second.err, ErrTemporary) || started.Load() != 1 {
-			t.Errorf("got %v and %v, with %d started", first.err, second.err, started.Load())
+		namespace, slow := rand.Text(), make(chan error)
+		go func() { slow <- decodeFor(t.Context(), namespace, 2*maxDecodingTime) }()
+		time.Sleep(time.Second)
+		if err := decodeFor(t.Context(), namespace, 0); !errors.Is(err, ErrTemporary) {
+			t.Errorf("a second file of the namespace got %v", err)
 		}
-		testenv.NoError(t, decodeWithinLimits(t.Context(), "other", instant).err)
+		testenv.NoError(t, decodeFor(t.Context(), rand.Text(), 0))
+		testenv.NoError(t, <-slow)
 	})
 }
 
@@ -30,7 +37,7 @@ func TestANamespaceGetsAQuarterOfACPU(t *testing.T) {
 		const files, each = 200, 2 * time.Second
 		namespace, started := rand.Text(), time.Now()
 		for range files {
-			testenv.NoError(t, decodeWithinLimits(t.Context(), namespace, func() bundle { time.Sleep(each); return bundle{} }).err)
+			testenv.NoError(t, decodeFor(t.Context(), namespace, each))
 		}
 		if share := float64(files*each) / float64(time.Since(started)); share < 0.24 || share > 0.27 {
 			t.Errorf("it had %.2f of the time", share)

@@ -16,7 +16,13 @@ const maxKeyDerivationRounds = 3_000_000
 
 var errTooMuchWork = errors.New("asks for more rounds of key derivation than the broker spends: export it again with the default count, or use PEM")
 
-func readPKCS12(data []byte, password string) bundle {
+type pkcs12File struct {
+	Data     []byte
+	Password string
+}
+
+func (f pkcs12File) read() bundle {
+	data := f.Data
 	var outer asn1.RawValue
 	if _, err := asn1.Unmarshal(data, &outer); err == nil {
 		data = outer.FullBytes // without a trailing newline
@@ -24,21 +30,17 @@ func readPKCS12(data []byte, password string) bundle {
 	if keyDerivationRounds(data, 0) > maxKeyDerivationRounds {
 		return bundle{err: errTooMuchWork}
 	}
-	key, cert, chain, err := pkcs12.DecodeChain(data, password)
+	key, cert, chain, err := pkcs12.DecodeChain(data, f.Password)
 	if err != nil {
 		return bundle{err: explainPKCS12(data, err)}
 	}
 	return bundle{key: key, certs: append(chain, cert)}
 }
 
-// explainPKCS12 adds the fix to the library's error. That error can show a byte or two of
-// data, so it is passed on only for data that starts as ASN.1 does, which no text can.
+// explainPKCS12 adds the fix to the library's error, which can show a byte or two of data.
 func explainPKCS12(data []byte, err error) error {
-	const sequence, longOrNoLength = 0x30, 0x80
 	_, notACertificate := x509.ParseCertificate(data)
 	switch cause := strings.TrimPrefix(err.Error(), "pkcs12: "); {
-	case len(data) < 2 || data[0] != sequence || data[1] < longOrNoLength:
-		return errors.New("is neither PEM nor PKCS#12: give the file's content, not its name")
 	case notACertificate == nil:
 		return errors.New("is a certificate in DER, with no private key: give both, as PEM or PKCS#12")
 	case errors.Is(err, pkcs12.ErrIncorrectPassword):

@@ -12,8 +12,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agnivade/levenshtein"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credbroker/credbroker/internal/text"
 )
 
 // Unquoted is a YAML number or boolean as it was typed. The type of its field
@@ -189,15 +190,9 @@ func shapeOf(value any) string {
 
 func suggestField(key string, known []string) string {
 	for _, name := range known {
-		if IsTypoOf(strings.ToLower(key), strings.ToLower(name)) {
+		if text.IsTypoOf(strings.ToLower(key), strings.ToLower(name)) {
 			return "did you mean " + name + "?"
 		}
 	}
 	return "remove it, or use one of " + strings.Join(known, ", ")
-}
-
-// IsTypoOf reports whether a is within two edits of b.
-func IsTypoOf(a, b string) bool {
-	const maxEdits = 2
-	return len(a) <= len(b)+maxEdits && levenshtein.ComputeDistance(a, b) <= maxEdits
 }

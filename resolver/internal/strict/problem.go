@@ -2,15 +2,13 @@ package strict
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
 // Problem is something wrong with one field. It never quotes a secret value.
-type Problem struct {
-	Field, Message string
-	// Temporary is set if the same object may pass when it is tried again.
-	Temporary bool
-}
+type Problem struct{ Field, Message string }
 
 func (p Problem) String() string { return strings.TrimSpace(p.Field + " " + p.Message) }
 
@@ -36,3 +34,19 @@ func FieldPath(parent, key string) string {
 
 // ItemPath returns the path of a list's item.
 func ItemPath(parent string, i int) string { return fmt.Sprintf("%s[%d]", parent, i) }
+
+// Walk visits, in order, all that is neither a map nor a list in value, which is at path.
+func Walk(path string, value any, visit func(path string, value any)) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			Walk(FieldPath(path, key), value[key], visit)
+		}
+	case []any:
+		for i, item := range value {
+			Walk(ItemPath(path, i), item, visit)
+		}
+	default:
+		visit(path, value)
+	}
+}

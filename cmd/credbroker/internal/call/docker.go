@@ -79,7 +79,7 @@ func targetOfRegistry(host string, flags *cliflags.Target) (*brokerv1.Target, er
 	}
 	azure, aws, err := flags.Targets()
 	if err != nil {
-		return nil, fmt.Errorf("%w, as a CREDBROKER_ variable", err)
+		return nil, err
 	}
 	if target := map[plan.Cloud]*brokerv1.Target{plan.CloudAzure: azure, plan.CloudAWS: aws}[registry.Cloud]; target != nil {
 		return target, nil

@@ -2,7 +2,6 @@ package call
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -11,7 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
+	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
 )
 
 // replicaFlags are the flags of a command that calls every replica.
@@ -51,46 +52,36 @@ func (f *replicaFlags) addresses(ctx context.Context) ([]string, error) {
 	return addresses, nil
 }
 
-// answer is one replica's reply, or why there is none.
-type answer[T any] struct {
-	address string
-	reply   T
-	err     error
+// replicaResult is one replica's answer, or why there is none. Its JSON is part of the command's contract.
+type replicaResult struct {
+	Address string          `json:"address"`
+	Name    string          `json:"name,omitempty"`
+	Result  *output.Message `json:"result,omitempty"`
+	Error   string          `json:"error,omitempty"`
+
+	credentials []*brokerv1.CredentialStatus
 }
 
+func (r replicaResult) answered() bool { return r.Error == "" }
+func (r replicaResult) failed() bool   { return r.Error != "" }
+
 // askAll calls do for each replica, all at once. It fails only if it cannot find them.
-func askAll[T any](ctx context.Context, f *replicaFlags, do func(context.Context, *client.Client) (T, error)) ([]answer[T], error) {
+func (f *replicaFlags) askAll(ctx context.Context, do func(context.Context, *client.Client, *replicaResult) error) ([]replicaResult, error) {
 	addresses, err := f.addresses(ctx)
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]answer[T], len(addresses))
+	results := make([]replicaResult, len(addresses))
 	var calls sync.WaitGroup
 	for i, address := range addresses {
-		a, flags := &answers[i], f.callFlags
-		a.address = address
-		flags.Client, flags.failFast = f.At(address), len(addresses) > 1
+		flags := f.callFlags
+		flags.Client, flags.failFast, results[i].Address = f.At(address), len(addresses) > 1, address
 		calls.Go(func() {
-			a.err = flags.call(ctx, func(ctx context.Context, broker *client.Client) (err error) {
-				a.reply, err = do(ctx, broker)
-				return err
-			})
+			if err := flags.call(ctx, func(ctx context.Context, broker *client.Client) error { return do(ctx, broker, &results[i]) }); err != nil {
+				results[i] = replicaResult{Address: address, Error: err.Error()}
+			}
 		})
 	}
 	calls.Wait()
-	return answers, nil
-}
-
-// failureOfAll returns nil if any replica replied, and otherwise each different error.
-func failureOfAll[T any](answers []answer[T]) error {
-	var failures []error
-	for _, a := range answers {
-		if a.err == nil {
-			return nil
-		}
-		if !slices.ContainsFunc(failures, func(other error) bool { return other.Error() == a.err.Error() }) {
-			failures = append(failures, a.err)
-		}
-	}
-	return errors.Join(failures...)
+	return results, nil
 }

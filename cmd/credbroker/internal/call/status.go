@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
@@ -73,33 +75,40 @@ a problem, or if --probe fails on any replica.`,
 	return cmd
 }
 
-// statusReport is the merged answer. Its JSON is part of the command's contract.
+// statusReport is the JSON of the command, which is part of its contract. A probe has no credentials.
 type statusReport struct {
 	Replicas    []replicaResult  `json:"replicas"`
-	Credentials []output.Message `json:"credentials"`
+	Credentials []output.Message `json:"credentials,omitzero"`
 }
 
-type replicaResult struct {
-	Address string `json:"address"`
-	Name    string `json:"name,omitempty"`
-	Error   string `json:"error,omitempty"`
-}
-
-// listing is the merged answer of the replicas. At least one of them answered.
-type listing struct {
-	replicas    []replicaResult
-	credentials []*brokerv1.CredentialStatus
-}
-
+// list returns the merged answer of the replicas. It fails if none of them answered.
 func (f *statusFlags) list(ctx context.Context, namespace string) (listing, error) {
-	answers, err := askAll(ctx, &f.replicaFlags, func(ctx context.Context, broker *client.Client) (*brokerv1.ListCredentialsResponse, error) {
-		return statusclient.List(ctx, broker, namespace)
+	replicas, err := f.askAll(ctx, func(ctx context.Context, broker *client.Client, r *replicaResult) (err error) {
+		r.Name, r.credentials, err = statusclient.List(ctx, broker, namespace)
+		return err
 	})
-	if err := errors.Join(err, failureOfAll(answers)); err != nil {
+	if err != nil {
 		return listing{}, err
 	}
-	replicas, lists := splitAnswers(answers)
-	return listing{replicas, credstatus.Merge(lists, time.Now())}, nil
+	found := listing{onlyProblems: f.problems || f.all, oneNamespace: namespace != "", now: time.Now()}
+	var lists [][]*brokerv1.CredentialStatus
+	failures, names := sets.New[string](), sets.New[string]()
+	for _, r := range replicas {
+		switch {
+		case r.failed():
+			failures.Insert(r.Error)
+		case names.Has(r.Name): // A replica that has two addresses counts once.
+			continue
+		default:
+			names.Insert(r.Name)
+		}
+		found.replicas, lists = append(found.replicas, r), append(lists, r.credentials)
+	}
+	if len(names) == 0 {
+		return listing{}, errors.New(strings.Join(sets.List(failures), "\n"))
+	}
+	found.credentials = credstatus.Merge(lists, found.now)
+	return found, nil
 }
 
 func (f *statusFlags) runList(ctx context.Context, stdout, stderr io.Writer) error {
@@ -114,18 +123,16 @@ func (f *statusFlags) runList(ctx context.Context, stdout, stderr io.Writer) err
 	if err != nil {
 		return err
 	}
-	replicas, all, onlyProblems := found.replicas, found.credentials, f.problems || f.all
-	report := statusReport{Replicas: replicas, Credentials: []output.Message{}}
-	for _, c := range all {
-		if c.GetProblem() || !onlyProblems {
-			report.Credentials = append(report.Credentials, output.Message{Message: c})
+	shown := []output.Message{}
+	for _, c := range found.credentials {
+		if c.GetProblem() || !found.onlyProblems {
+			shown = append(shown, output.Message{Message: c})
 		}
 	}
-	text := statusText{replicas: replicas, credentials: all, onlyProblems: onlyProblems, oneNamespace: namespace != "", now: time.Now()}
-	if err := f.output.Print(stdout, report, text.String()); err != nil {
+	if err := f.output.Print(stdout, statusReport{found.replicas, shown}, found.String()); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(replicas, func(r replicaResult) bool { return r.Error != "" }) || onlyProblems && len(report.Credentials) > 0 {
+	if slices.ContainsFunc(found.replicas, replicaResult.failed) || found.onlyProblems && len(shown) > 0 {
 		return output.ErrReported
 	}
 	return nil
@@ -141,17 +148,4 @@ func (f *statusFlags) namespaceOnly() (namespace string, err error) {
 		}
 	})
 	return namespace, err
-}
-
-// splitAnswers counts a replica that has two addresses once.
-func splitAnswers(answers []answer[*brokerv1.ListCredentialsResponse]) (replicas []replicaResult, lists [][]*brokerv1.CredentialStatus) {
-	for _, a := range answers {
-		name := a.reply.GetReplica()
-		if a.err != nil {
-			replicas = append(replicas, replicaResult{Address: a.address, Error: a.err.Error()})
-		} else if !slices.ContainsFunc(replicas, func(r replicaResult) bool { return r.Name == name }) {
-			replicas, lists = append(replicas, replicaResult{Address: a.address, Name: name}), append(lists, a.reply.GetCredentials())
-		}
-	}
-	return replicas, lists
 }

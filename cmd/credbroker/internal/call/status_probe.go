@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,18 +16,6 @@ import (
 	"github.com/credbroker/credbroker/internal/statusclient"
 )
 
-// probeReport is each replica's answer. Its JSON is part of the command's contract.
-type probeReport struct {
-	Replicas []probeResult `json:"replicas"`
-}
-
-// probeResult has either Result or Error.
-type probeResult struct {
-	Address string          `json:"address"`
-	Result  *output.Message `json:"result,omitempty"`
-	Error   string          `json:"error,omitempty"`
-}
-
 func (f *statusFlags) runProbe(ctx context.Context, stdout io.Writer) error {
 	if f.problems {
 		return errors.New("give --probe or --problems, not both")
@@ -35,30 +24,25 @@ func (f *statusFlags) runProbe(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	answers, err := askAll(ctx, &f.replicaFlags, func(ctx context.Context, broker *client.Client) (*brokerv1.ProbeCredentialResponse, error) {
-		return broker.ProbeCredential(ctx, &brokerv1.ProbeCredentialRequest{Target: target, Options: f.options.Options()})
+	replicas, err := f.askAll(ctx, func(ctx context.Context, broker *client.Client, r *replicaResult) error {
+		reply, err := broker.ProbeCredential(ctx, &brokerv1.ProbeCredentialRequest{Target: target, Options: f.options.Options()})
+		r.Result = &output.Message{Message: reply}
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	var report probeReport
 	var text strings.Builder
 	var failed error
-	for _, a := range answers {
-		result := probeResult{Address: a.address}
-		if a.err != nil {
-			result.Error, failed = a.err.Error(), output.ErrReported
-			text.WriteString(output.Wrap(0, "FAILED on "+a.address) + errorText(result.Error))
+	for _, r := range replicas {
+		if r.failed() {
+			failed = output.ErrReported
+			text.WriteString(output.Wrap(0, "FAILED on "+r.Address) + errorText(r.Error))
 		} else {
-			result.Result = &output.Message{Message: a.reply}
-			text.WriteString(output.Wrap(0, "OK on "+a.address) + output.Wrap(1, describeProbe(a.reply, time.Now())))
+			text.WriteString(output.Wrap(0, "OK on "+r.Address) + output.Wrap(1, describeProbe(r.Result.Message.(*brokerv1.ProbeCredentialResponse), time.Now())))
 		}
-		report.Replicas = append(report.Replicas, result)
 	}
-	if err := f.output.Print(stdout, report, text.String()); err != nil {
-		return err
-	}
-	return failed
+	return cmp.Or(f.output.Print(stdout, statusReport{Replicas: replicas}, text.String()), failed)
 }
 
 func describeProbe(reply *brokerv1.ProbeCredentialResponse, now time.Time) string {
@@ -74,7 +58,7 @@ const progressInterval = 5 * time.Second
 // probeAll probes what is listed, on one replica. It then lists again, since the broker knows which
 // link of a chain was at fault.
 func (f *statusFlags) probeAll(ctx context.Context, stderr io.Writer, namespace string, before listing) (listing, error) {
-	answered := slices.IndexFunc(before.replicas, func(r replicaResult) bool { return r.Error == "" })
+	answered := slices.IndexFunc(before.replicas, replicaResult.answered)
 	replica := f.callFlags
 	replica.Client = f.At(before.replicas[answered].Address)
 	broker, err := replica.Connect(nil)

@@ -21,15 +21,16 @@ const (
 	maxUsesShown = 3  // for each credential
 )
 
-// statusText is the merged answer for a terminal: a summary, the problems, and then the rest.
-type statusText struct {
+// listing is the merged answer of the replicas.
+type listing struct {
 	replicas                   []replicaResult
 	credentials                []*brokerv1.CredentialStatus
 	onlyProblems, oneNamespace bool
 	now                        time.Time
 }
 
-func (s statusText) String() string {
+// String is for a terminal: a summary, the problems, and then the rest.
+func (s listing) String() string {
 	var problems, others []*brokerv1.CredentialStatus
 	for _, c := range s.worstFirst() {
 		if c.GetProblem() {
@@ -54,17 +55,17 @@ func (s statusText) String() string {
 	return strings.Join(sections, "\n")
 }
 
-func (s statusText) worstFirst() []*brokerv1.CredentialStatus {
+func (s listing) worstFirst() []*brokerv1.CredentialStatus {
 	return slices.SortedStableFunc(slices.Values(s.credentials), func(a, b *brokerv1.CredentialStatus) int {
 		return credstatus.CompareStates(b.GetState(), a.GetState())
 	})
 }
 
-func (s statusText) summary(problems int) string {
+func (s listing) summary(problems int) string {
 	var silent strings.Builder
 	answered := 0
 	for _, r := range s.replicas {
-		if r.Error == "" {
+		if r.answered() {
 			answered++
 		} else {
 			silent.WriteString(output.Wrap(0, "NO ANSWER from "+r.Address+", so this may be incomplete") + errorText(r.Error))
@@ -99,7 +100,7 @@ func label(c *brokerv1.CredentialStatus) string {
 	}
 }
 
-func (s statusText) details(c *brokerv1.CredentialStatus) string {
+func (s listing) details(c *brokerv1.CredentialStatus) string {
 	text := output.Wrap(0, label(c)+" "+c.GetSource())
 	if cause := c.GetCausedBy(); cause != "" {
 		text += output.Wrap(1, "Caused by "+cause)
@@ -126,7 +127,7 @@ func (s statusText) details(c *brokerv1.CredentialStatus) string {
 	return text
 }
 
-func (s statusText) countCausedBy(link *brokerv1.CredentialStatus) (n int) {
+func (s listing) countCausedBy(link *brokerv1.CredentialStatus) (n int) {
 	for _, c := range s.credentials {
 		if c.GetCausedBy() == link.GetSource() {
 			n++
@@ -135,7 +136,7 @@ func (s statusText) countCausedBy(link *brokerv1.CredentialStatus) (n int) {
 	return n
 }
 
-func (s statusText) describeUse(use *brokerv1.CredentialUse) string {
+func (s listing) describeUse(use *brokerv1.CredentialUse) string {
 	line := "In " + use.GetNamespace() + ": " + credstatus.Name(use.GetState()) + ", last success " + relative(use.GetLastSuccessAt(), s.now)
 	if expires := use.GetTokenExpiresAt(); expires != nil {
 		line += ", token expiry " + relative(expires, s.now)
@@ -148,7 +149,7 @@ func (s statusText) describeUse(use *brokerv1.CredentialUse) string {
 }
 
 // table has the credential last, so that one long name does not widen every row.
-func (s statusText) table(credentials []*brokerv1.CredentialStatus) string {
+func (s listing) table(credentials []*brokerv1.CredentialStatus) string {
 	t := output.Table{{"STATE", "LAST SUCCESS", "NAMESPACES", "CREDENTIAL"}}
 	for _, c := range credentials[:min(len(credentials), maxRows)] {
 		t.Add(label(c), relative(c.GetLastSuccessAt(), s.now), fmt.Sprint(namespacesUsing(c)), c.GetSource())

@@ -16,7 +16,7 @@ import (
 
 func TestStatusFitsATerminalAndKeepsATenantsTextAsText(t *testing.T) {
 	const hostile = "\x1b[2J\nOK"
-	s := statusText{now: time.Now(), replicas: []replicaResult{{Address: "10.0.0.1:8443"}, {Address: "10.0.0.2:8443", Error: "cannot reach it\n  refused"}}}
+	s := listing{now: time.Now(), replicas: []replicaResult{{Address: "10.0.0.1:8443"}, {Address: "10.0.0.2:8443", Error: "cannot reach it\n  refused"}}}
 	for i := range 2000 {
 		use := &brokerv1.CredentialUse{Namespace: fmt.Sprint("team-", i), State: credstatus.OK, Callers: []*brokerv1.CredentialCaller{{Name: hostile}}}
 		if i%2 == 1 {

@@ -15,7 +15,6 @@ import (
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
-	"github.com/credbroker/credbroker/internal/lease"
 	"github.com/credbroker/credbroker/internal/pin"
 )
 
@@ -125,7 +124,7 @@ func printToken(w io.Writer, out output.Flag, token *client.Token) error {
 	case formatExecCredential:
 		return printExecCredential(w, token)
 	case formatEnv:
-		return output.PrintExports(w, tokenVariables(token))
+		return output.PrintExports(w, tokenVariables(token.Reveal()))
 	default:
 		return out.Print(w, &brokerv1.GetTokenResponse{Token: token.Reveal()}, tokenText(token))
 	}
@@ -148,17 +147,4 @@ func tokenText(token *client.Token) string {
 
 func timeAndRemaining(t time.Time) string {
 	return fmt.Sprintf("%s (in %v)", t.Format(time.RFC3339), time.Until(t).Round(time.Second))
-}
-
-// credentialProcess returns what the AWS SDKs expect from a credential_process.
-func credentialProcess(token *client.Token) any {
-	keys := token.Reveal().GetAws()
-	return struct {
-		Version         int
-		AccessKeyID     string `json:"AccessKeyId"`
-		SecretAccessKey string
-		SessionToken    string `json:",omitempty"`
-		AccountID       string `json:"AccountId,omitempty"`
-		Expiration      time.Time
-	}{1, keys.GetAccessKeyId(), keys.GetSecretAccessKey(), keys.GetSessionToken(), token.Identity.GetAccountId(), lease.AWS(token.ExpiresAt)}
 }

@@ -189,8 +189,10 @@ func TestEachFindingHasItsDocumentedCodeAndSeverity(t *testing.T) {
 
 	var documented []string
 	page := testenv.Must(os.ReadFile(testenv.Path("docs", "reference", "check.md")))
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (error|warning|note) ").FindAllStringSubmatch(string(page), -1) {
-		documented = append(documented, row[2]+" "+row[1])
+	for _, row := range regexp.MustCompile("(?m)^\\| (error|warning|note) \\| `(.*)` ").FindAllStringSubmatch(string(page), -1) {
+		for code := range strings.SplitSeq(row[2], "`, `") {
+			documented = append(documented, row[1]+" "+code)
+		}
 	}
 	if got, want := slices.Sorted(slices.Values(documented)), slices.Sorted(maps.Keys(tested)); !slices.Equal(got, want) {
 		t.Errorf("the page lists\n%q\nand check gives\n%q", got, want)

@@ -119,19 +119,21 @@ func describeRole(link *plan.AWS) string {
 
 func describeGrant(o *object.Object) grantRow {
 	g, allows := o.Grant, phrases{}
-	allows.addIf(g.ExplainOnly, "explaining only")
-	allows.addIf(g.LoginsOnly, "logins only")
-	allows.addIf(g.Azure, "Azure")
-	allows.addIf(g.AllowGlobal, "the global credential")
-	allows.add("shared identity ", g.AllowIdentities...)
-	allows.add("scope ", g.Resources...)
-	allows.addIf(g.AWS, "AWS")
-	allows.add("source ", g.AllowSources...)
+	allows.addIf(g.IsExplainOnly(), "explaining only")
+	allows.addIf(g.IsLoginsOnly(), "logins only")
+	if g.Azure != nil {
+		allows.add("", "Azure")
+		allows.addIf(g.Azure.AllowGlobal, "the global credential")
+		allows.add("shared identity ", g.Azure.AllowIdentities...)
+		allows.add("scope ", g.Resources...)
+	}
+	if g.AWS != nil {
+		allows.add("", "AWS")
+		allows.add("source ", g.AWS.AllowSources...)
+	}
 	allows.add("role ", g.AWSRoleIdentities...)
 	allows.addIf(g.Session != nil, "narrowed sessions only")
-	for _, login := range g.Logins {
-		allows.add("", login.String())
-	}
+	allows.add("", mapSlice(g.LoginsIn(object.NamespaceSegment), plan.LoginName.String)...)
 	allows.addIf(g.AllowEnrollment, "enrollment")
 	allows.addIf(g.AllowSTSEndpoint, "the STS endpoint")
 	allows.addIf(g.AllowEntraEndpoint, "the Entra endpoint")

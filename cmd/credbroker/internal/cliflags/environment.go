@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +23,34 @@ var mayBeEmpty = []string{
 	"federation-service-accounts", "azure-shared-federation", "default-namespace", "exclude",
 }
 
-const noVariable = "credbroker.dev/no-variable"
+// The annotations of a flag.
+const noVariable, fromVariable = "credbroker.dev/no-variable", "credbroker.dev/from-variable"
+
+var flagInText = regexp.MustCompile(`--[a-z][a-z-]*`)
+
+func variableOf(f *pflag.Flag) string {
+	return "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
+// NameVariables adds a line to a message for each flag in it that was set by its variable.
+func NameVariables(flags *pflag.FlagSet, message string) string {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(flagInText.FindAllString(message, -1)))) {
+		if f := flags.Lookup(name[2:]); f != nil && f.Annotations[fromVariable] != nil {
+			message += "\n  " + name + " is set by " + variableOf(f)
+		}
+	}
+	return message
+}
+
+// AsVariables replaces each flag in a message with its variable, for a user who can pass no flags.
+func AsVariables(flags *pflag.FlagSet, message string) string {
+	return flagInText.ReplaceAllStringFunc(message, func(name string) string {
+		if f := flags.Lookup(name[2:]); f != nil {
+			return variableOf(f)
+		}
+		return name
+	})
+}
 
 // IgnoreEnvironment makes ApplyEnvironment leave a flag alone.
 func IgnoreEnvironment(flags *pflag.FlagSet, name string) {
@@ -45,7 +73,7 @@ func ApplyEnvironment(flags *pflag.FlagSet) error {
 }
 
 func applyVariable(flags *pflag.FlagSet, f *pflag.Flag) error {
-	name := "CREDBROKER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+	name := variableOf(f)
 	value, set := os.LookupEnv(name)
 	if !set {
 		return refuseMisspelling(name)
@@ -57,7 +85,7 @@ func applyVariable(flags *pflag.FlagSet, f *pflag.Flag) error {
 	if err := flags.Set(f.Name, value); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return refuseEmpty(f, name, values(f))
+	return errors.Join(refuseEmpty(f, name, values(f)), flags.SetAnnotation(f.Name, fromVariable, []string{"true"}))
 }
 
 func values(f *pflag.Flag) []string {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/credbroker/credbroker/resolver"
 	"github.com/credbroker/credbroker/resolver/kube"
@@ -94,6 +95,9 @@ func LoadKubeconfig(path string) (*rest.Config, error) {
 	return config, nil
 }
 
-// RouteKlog sends client-go's messages to log. The logger is not made contextual,
-// so klog's own verbosity of 0 still applies: from 8 on it prints whole Secrets.
-func RouteKlog(log *slog.Logger) { klog.SetLogger(logr.FromSlogHandler(log.Handler())) }
+// RouteKlog sends the messages of client-go and controller-runtime to log. The logger is not made
+// contextual, so klog's own verbosity of 0 still applies: from 8 on it prints whole Secrets.
+func RouteKlog(log *slog.Logger) {
+	klog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
+}

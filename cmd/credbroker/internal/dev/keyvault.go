@@ -5,9 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -28,7 +26,6 @@ const (
 // runReconciler runs the Key Vault reconciler on the simulated Azure until ctx ends.
 // It calls started once it has reached the cluster.
 func runReconciler(ctx context.Context, kubeconfig string, box *sandbox.Sandbox, files client.Options, log *slog.Logger, started func() error) error {
-	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	cliflags.RouteKlog(log)
 	config, err := cliflags.LoadKubeconfig(kubeconfig)
 	if err != nil {

@@ -5,21 +5,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/cliflags"
+	"github.com/credbroker/credbroker/internal/httpserve"
 	"github.com/credbroker/credbroker/reconciler/keyvault"
 	"github.com/credbroker/credbroker/resolver"
 )
@@ -68,7 +66,6 @@ func (f *keyVaultFlags) run(ctx context.Context, stderr io.Writer) error {
 		return errors.New("--sync-period must be positive")
 	}
 	log := f.log.Logger(stderr)
-	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	cliflags.RouteKlog(log)
 
 	broker, err := f.client.Connect(log)
@@ -107,9 +104,6 @@ func (f *keyVaultFlags) newManager() (manager.Manager, error) {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{}
 	}
 	for _, namespace := range f.cluster.Namespaces {
-		if namespace == "" {
-			return nil, errors.New("--watch-namespaces has an empty name")
-		}
 		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	mgr, err := keyvault.NewManager(config, options)
@@ -117,19 +111,18 @@ func (f *keyVaultFlags) newManager() (manager.Manager, error) {
 		return nil, err
 	}
 	return mgr, errors.Join(
-		mgr.AddMetricsServerExtraHandler("/healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })),
+		mgr.AddMetricsServerExtraHandler("/healthz", httpserve.Probe(nil)),
 		mgr.AddMetricsServerExtraHandler("/readyz", keyVaultsSynced(mgr.GetCache())),
 	)
 }
 
 // keyVaultsSynced answers 200 once the KeyVaults can be watched, also on a replica that stands by.
 func keyVaultsSynced(informers cache.Cache) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		informer, err := informers.GetInformer(r.Context(), &v1alpha1.KeyVault{}, cache.BlockUntilSynced(false))
+	return httpserve.Probe(func(ctx context.Context) error {
+		informer, err := informers.GetInformer(ctx, &v1alpha1.KeyVault{}, cache.BlockUntilSynced(false))
 		if err != nil || !informer.HasSynced() {
-			http.Error(w, "KeyVaults are not synced", http.StatusServiceUnavailable)
-			return
+			return errors.New("KeyVaults are not synced")
 		}
-		fmt.Fprintln(w, "ok")
-	}
+		return nil
+	})
 }

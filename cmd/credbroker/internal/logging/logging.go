@@ -5,34 +5,74 @@
 package logging
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// closeTimeout is how long a process that is ending waits for an output that nobody reads.
-const closeTimeout = 2 * time.Second
+const (
+	// closeTimeout is how long a process that is ending waits for an output that nobody reads.
+	closeTimeout = 2 * time.Second
+	// maxQueued is some thousands of lines.
+	maxQueued = 1 << 20
+)
 
 // Log writes lines to one output, on a goroutine of its own.
 type Log struct {
-	json    slog.Handler // writes to queue, with no rate limit
-	queue   *queue
+	out     io.Writer
+	json    slog.Handler // queues lines, with no rate limit
 	limits  limits
 	dropped atomic.Uint64
 
-	stop, stopped chan struct{}
+	mu     sync.Mutex // guards queued
+	queued []byte
+
+	wake, stop, stopped chan struct{}
 }
 
 // New returns a Log that writes the lines of at least level to out, until Close.
 func New(out io.Writer, level slog.Level) *Log {
-	l := &Log{stop: make(chan struct{}), stopped: make(chan struct{})}
-	l.queue = newQueue(out, &l.dropped)
-	l.json = slog.NewJSONHandler(l.queue, &slog.HandlerOptions{Level: level})
+	l := &Log{out: out, wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
+	l.json = slog.NewJSONHandler(l, &slog.HandlerOptions{Level: level})
 	go l.run()
 	return l
+}
+
+// Write queues one line, or drops it. It never blocks or fails.
+func (l *Log) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.queued)+len(line) > maxQueued {
+		l.dropped.Add(1)
+		return len(line), nil
+	}
+	l.queued = append(l.queued, line...)
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+	return len(line), nil
+}
+
+// flush blocks for as long as the output does.
+func (l *Log) flush() {
+	l.mu.Lock()
+	lines := l.queued
+	l.queued = nil
+	l.mu.Unlock()
+	// One write for each line, so that a pipe which stdout shares gets whole lines.
+	for line := range bytes.Lines(lines) {
+		if _, err := l.out.Write(line); err != nil {
+			l.dropped.Add(1)
+		}
+	}
 }
 
 // Logger returns a logger that writes to l.
@@ -68,17 +108,17 @@ func (l *Log) run() {
 	defer close(l.stopped)
 	var reported uint64
 	reportDropped := func() {
-		l.queue.flush() // which makes room for the report
+		l.flush() // which makes room for the report
 		if dropped := l.Dropped(); dropped > reported {
 			slog.New(l.json).Warn("log lines dropped", "lines", dropped-reported)
 			reported = dropped
-			l.queue.flush()
+			l.flush()
 		}
 	}
 	for tick := time.Tick(window); ; {
 		select {
-		case <-l.queue.ready:
-			l.queue.flush()
+		case <-l.wake:
+			l.flush()
 		case <-tick:
 			reportDropped()
 		case <-l.stop:
@@ -97,10 +137,7 @@ type handler struct {
 
 // Handle limits no debug line, since only an operator can turn those on.
 func (h *handler) Handle(ctx context.Context, r slog.Record) error {
-	namespace := h.namespace
-	for attr := range r.Attrs {
-		namespace = namespaceIn(attr, namespace)
-	}
+	namespace := h.namespaceWith(r.Attrs)
 	if r.Level >= slog.LevelInfo && !h.log.limits.allow(lineKind{r.Level, r.Message, namespace}) {
 		h.log.dropped.Add(1)
 		return nil
@@ -110,11 +147,7 @@ func (h *handler) Handle(ctx context.Context, r slog.Record) error {
 
 // WithAttrs implements slog.Handler.
 func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	namespace := h.namespace
-	for _, attr := range attrs {
-		namespace = namespaceIn(attr, namespace)
-	}
-	return &handler{Handler: h.Handler.WithAttrs(attrs), log: h.log, namespace: namespace}
+	return &handler{Handler: h.Handler.WithAttrs(attrs), log: h.log, namespace: h.namespaceWith(slices.Values(attrs))}
 }
 
 // WithGroup implements slog.Handler.
@@ -122,9 +155,11 @@ func (h *handler) WithGroup(name string) slog.Handler {
 	return &handler{Handler: h.Handler.WithGroup(name), log: h.log, namespace: h.namespace}
 }
 
-func namespaceIn(attr slog.Attr, otherwise string) string {
-	if attr.Key == "namespace" {
-		return attr.Value.String()
+func (h *handler) namespaceWith(attrs iter.Seq[slog.Attr]) string {
+	for attr := range attrs {
+		if attr.Key == "namespace" {
+			return attr.Value.String()
+		}
 	}
-	return otherwise
+	return h.namespace
 }

@@ -7,13 +7,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/credbroker/credbroker/internal/connlimit"
+	"github.com/credbroker/credbroker/internal/httpserve"
 	"github.com/credbroker/credbroker/internal/refusal"
 )
 
@@ -34,27 +34,19 @@ func serveOps(ctx context.Context, address string, ready func(context.Context) e
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := ready(r.Context()); err != nil {
-			http.Error(w, string(refusal.From(err).Reason), http.StatusServiceUnavailable)
-			return
+	mux.Handle("GET /healthz", httpserve.Probe(nil))
+	mux.Handle("GET /readyz", httpserve.Probe(func(ctx context.Context) error {
+		if err := ready(ctx); err != nil {
+			return errors.New(string(refusal.From(err).Reason))
 		}
-		fmt.Fprintln(w, "ok")
-	})
+		return nil
+	}))
 
 	l, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
 	log.Info("serving probes and metrics", "ops_address", l.Addr().String())
-	ops := &http.Server{
-		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 8 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}
-	defer context.AfterFunc(ctx, func() { _ = ops.Close() })()
-	if err := ops.Serve(connlimit.Listen(l, connlimit.NewPool(maxOpsConnections, 5, nil))); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	ops := &http.Server{Handler: mux, MaxHeaderBytes: 8 << 10, ConnState: connlimit.ConnState, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}
+	return httpserve.Until(ctx, ops, connlimit.Listen(l, connlimit.NewPool(maxOpsConnections, 5, nil)), 0)
 }

@@ -135,6 +135,7 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	if err != nil {
 		return err
 	}
+	setGCPercent(startingGCPercent)
 	objects, err := f.openSource(kinds, log)
 	if err != nil {
 		return err
@@ -154,7 +155,7 @@ func (f *serveFlags) run(ctx context.Context, stdout io.Writer, log *slog.Logger
 	defer stop()
 	tasks, running := errgroup.WithContext(running)
 	tasks.Go(func() error { return objects.Run(running) })
-	tasks.Go(func() error { return paceCollector(running) })
+	tasks.Go(func() error { return paceCollector(running, broker.Ready) })
 	tasks.Go(func() error { return serveOps(running, f.opsListen, broker.Ready, registry, log) })
 	tasks.Go(func() error { return f.runWriters(running, r, broker, log) })
 	tasks.Go(func() error {

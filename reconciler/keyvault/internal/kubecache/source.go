@@ -9,33 +9,27 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/credbroker/credbroker/internal/kubelist"
 )
 
-const (
-	// A page is in memory untrimmed, and each of a tenant's objects can be 1.5 MiB.
-	tenantPageSize, namespacePageSize = 10, 500
-	pageTimeout                       = time.Minute
-	// watchSeconds bounds how long a watch outlives its Role, since rights are checked only when it starts.
-	watchSeconds = 60
-)
+// watchSeconds bounds how long a watch outlives its Role, since rights are checked only when it starts.
+const watchSeconds = 60
 
 // Configure sets a cache's transform and informers. If the cache is limited to some namespaces, a
 // namespace that may not be listed is treated as empty, and is counted in forbidden.
 func Configure(options *cache.Options, forbidden prometheus.Gauge) {
 	namespaced := len(options.DefaultNamespaces) > 0
-	options.DefaultTransform = Trim
+	options.DefaultTransform = func(item any) (any, error) { return trim(item), nil }
 	options.NewInformer = func(from toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		s := &source{from: toolscache.ToListerWatcherWithContext(from), pageSize: tenantPageSize, optional: namespaced, forbiddenGauge: forbidden}
-		if _, ok := kind.(*corev1.Namespace); ok {
-			s.pageSize, s.optional = namespacePageSize, false
-		}
+		_, isNamespace := kind.(*corev1.Namespace)
+		s := &source{from: toolscache.ToListerWatcherWithContext(from), optional: namespaced && !isNamespace, forbiddenGauge: forbidden}
 		s.ListWithContextFunc, s.WatchFuncWithContext = s.list, s.watch
 		return toolscache.NewSharedIndexInformer(s, kind, resync, indexers)
 	}
@@ -45,7 +39,6 @@ func Configure(options *cache.Options, forbidden prometheus.Gauge) {
 type source struct {
 	toolscache.ListWatch
 	from     toolscache.ListerWatcherWithContext
-	pageSize int64
 	optional bool // the reconciler can run without it
 
 	forbidden      atomic.Bool
@@ -59,39 +52,16 @@ func (*source) IsWatchListSemanticsUnSupported() bool { return true }
 // that it can no longer watch. The informer's watch then fails and is logged, and the informer
 // lists again later.
 func (s *source) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	all, err := s.listPages(ctx)
+	all := &metainternal.List{}
+	version, err := kubelist.Each(ctx, s.from.ListWithContext, func(item metav1.Object) {
+		all.Items = append(all.Items, trim(item).(runtime.Object).DeepCopyObject()) // The copy frees the page.
+	})
+	all.ResourceVersion = version
 	if apierrors.IsForbidden(err) && s.optional {
 		s.setForbidden(true)
 		return &metainternal.List{}, nil
 	}
 	return all, err
-}
-
-// listPages trims each page before it asks for the next. It sends no
-// resourceVersion, with which the API server would ignore the page size.
-func (s *source) listPages(ctx context.Context) (*metainternal.List, error) {
-	all := &metainternal.List{}
-	for options := (metav1.ListOptions{Limit: s.pageSize}); ; {
-		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := s.from.ListWithContext(pageCtx, options)
-		cancel()
-		if err != nil {
-			return nil, err
-		}
-		// Each item is copied, since a pointer into the page would keep all of it in memory.
-		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-			trimmed, err := Trim(item)
-			if err == nil {
-				all.Items = append(all.Items, trimmed.(runtime.Object))
-			}
-			return err
-		})
-		listed := page.(metav1.ListInterface)
-		all.ResourceVersion, options.Continue = listed.GetResourceVersion(), listed.GetContinue()
-		if err != nil || options.Continue == "" {
-			return all, err
-		}
-	}
 }
 
 func (s *source) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

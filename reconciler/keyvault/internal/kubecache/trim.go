@@ -28,9 +28,9 @@ const sizeKey, digestKey = "stub size", "stub digest"
 // records are the annotations that the reconciler writes.
 var records = []string{v1alpha1.AnnotationSubscription, v1alpha1.AnnotationLastCredential, v1alpha1.AnnotationResourceID}
 
-// Trim is a cache's transform. It reduces a large KeyVault to a stub, and a
+// trim reduces a large KeyVault to a stub, and a
 // resource group to what the reconciler reads. Trimming again changes nothing.
-func Trim(item any) (any, error) {
+func trim(item any) any {
 	switch o := item.(type) {
 	case *v1alpha1.KeyVault:
 		return trimKeyVault(o)
@@ -41,22 +41,19 @@ func Trim(item any) (any, error) {
 	case metav1.Object:
 		o.SetManagedFields(nil)
 	}
-	return item, nil
+	return item
 }
 
-func trimKeyVault(kv *v1alpha1.KeyVault) (*v1alpha1.KeyVault, error) {
-	encoded, err := json.Marshal(kv)
-	if err != nil {
-		return nil, err
-	}
+func trimKeyVault(kv *v1alpha1.KeyVault) *v1alpha1.KeyVault {
+	encoded, _ := json.Marshal(kv) // It was decoded from the API, so it can be encoded.
 	if len(encoded) <= maxCachedBytes || StubSize(kv) > 0 {
 		kv.ManagedFields = nil
-		return kv, nil
+		return kv
 	}
 	stub := &v1alpha1.KeyVault{ObjectMeta: trimMetadata(&kv.ObjectMeta, records...), Spec: v1alpha1.KeyVaultSpec{Owner: kv.Spec.Owner}}
 	stub.Annotations[sizeKey] = strconv.Itoa(len(encoded))
 	stub.Annotations[digestKey] = UserAnnotationsDigest(kv)
-	return stub, nil
+	return stub
 }
 
 func trimGroup(group *metav1.ObjectMeta) metav1.ObjectMeta {

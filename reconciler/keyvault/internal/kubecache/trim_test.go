@@ -31,11 +31,11 @@ func TestNoPartOfAnObjectMakesItLargeInTheCache(t *testing.T) {
 		objects = append(objects, &v1alpha1.KeyVault{ObjectMeta: metadata}, &v1alpha1.AzureResourceGroup{ObjectMeta: metadata}, &metav1.PartialObjectMetadata{ObjectMeta: metadata})
 	}
 	for i, object := range objects {
-		trimmed := testenv.Must(Trim(object)).(runtime.Object)
+		trimmed := trim(object).(runtime.Object)
 		if size := len(testenv.Must(json.Marshal(trimmed))); size > maxCachedBytes {
 			t.Errorf("object %d, a %T, keeps %d bytes", i, object, size)
 		}
-		if again := testenv.Must(Trim(trimmed.DeepCopyObject())); !reflect.DeepEqual(again, trimmed) {
+		if again := trim(trimmed.DeepCopyObject()); !reflect.DeepEqual(again, trimmed) {
 			t.Errorf("trimming object %d again changed it", i)
 		}
 	}
@@ -46,7 +46,7 @@ func TestTheReconcilersOwnWritesDoNotChangeTheDigest(t *testing.T) {
 	grown := small.DeepCopy()
 	grown.Annotations = map[string]string{v1alpha1.AnnotationSubscription: "sub"}
 	grown.Status.ID = strings.Repeat("x", maxCachedBytes)
-	stub := testenv.Must(trimKeyVault(grown))
+	stub := trimKeyVault(grown)
 	if StubSize(stub) == 0 || UserAnnotationsDigest(stub) != UserAnnotationsDigest(small) {
 		t.Errorf("the stub has the annotations %v", stub.Annotations)
 	}

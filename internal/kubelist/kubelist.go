@@ -1,4 +1,6 @@
-package kube
+// Package kubelist lists Kubernetes objects in pages of bounded size, and makes a client list
+// them again after etcd has been restored from a snapshot.
+package kubelist
 
 import (
 	"context"
@@ -24,11 +26,21 @@ const (
 
 var errPageTooLarge = errors.New("the page is too large")
 
-// each lists the collection, and returns its resourceVersion. It visits the objects of
-// each page before it asks for the next.
-func (c collection) each(ctx context.Context, visit func(metav1.Object)) (version string, err error) {
+// Transport is for rest.Config.Wrap. Without it, nothing bounds the size of a page, and no
+// restore is noticed.
+func Transport(next http.RoundTripper) http.RoundTripper {
+	return pageTransport{restoreTransport{next}}
+}
+
+// A List asks for one page.
+type List = func(context.Context, metav1.ListOptions) (runtime.Object, error)
+
+// Each lists all objects, and returns their resourceVersion. It visits the objects of each page
+// before it asks for the next. Keeping an object keeps its whole page in memory.
+func Each(ctx context.Context, list List, visit func(metav1.Object)) (version string, err error) {
+	// With a resourceVersion, the API server would ignore the limit.
 	for opts := (metav1.ListOptions{Limit: firstPageCount}); ; {
-		page, size, err := c.page(ctx, opts)
+		page, size, err := readPage(ctx, list, opts)
 		if errors.Is(err, errPageTooLarge) {
 			opts.Limit = max(opts.Limit/8, 1)
 			continue
@@ -48,13 +60,13 @@ func (c collection) each(ctx context.Context, visit func(metav1.Object)) (versio
 	}
 }
 
-func (c collection) page(ctx context.Context, opts metav1.ListOptions) (_ runtime.Object, size int64, _ error) {
+func readPage(ctx context.Context, list List, opts metav1.ListOptions) (_ runtime.Object, size int64, _ error) {
 	body := &pageBody{limited: opts.Limit > 1}
 	ctx = context.WithValue(ctx, pageBodyKey{}, body)
 	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log each page that is cut off.
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	page, err := c.list(ctx, opts)
+	page, err := list(ctx, opts)
 	return page, body.size, err
 }
 

@@ -1,4 +1,4 @@
-package relist_test
+package kubelist_test
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/credbroker/credbroker/internal/relist"
+	"github.com/credbroker/credbroker/internal/kubelist"
 	"github.com/credbroker/credbroker/internal/testenv"
 )
 
@@ -39,7 +39,7 @@ func TestAWatchResumesOnlyIfTheVersionHasNotGoneBack(t *testing.T) {
 				}
 			}))
 			defer server.Close()
-			client := testenv.Must(corev1client.NewForConfig(&rest.Config{Host: server.URL, WrapTransport: relist.AfterRestore}))
+			client := testenv.Must(corev1client.NewForConfig(&rest.Config{Host: server.URL, WrapTransport: kubelist.Transport}))
 
 			w, err := client.Secrets("a").Watch(t.Context(), metav1.ListOptions{ResourceVersion: resumeFrom})
 			if err == nil {

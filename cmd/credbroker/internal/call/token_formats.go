@@ -1,24 +1,31 @@
 package call
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientauth "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/client"
 	"github.com/credbroker/credbroker/cmd/credbroker/internal/output"
+	"github.com/credbroker/credbroker/internal/lease"
 )
 
-func tokenVariables(token *client.Token) []output.Variable {
-	secret := token.Reveal()
-	if secret.GetAzure() != nil {
-		return azureVariables(secret)
+func tokenVariables(token *brokerv1.Token) []output.Variable {
+	switch token.GetCloud().(type) {
+	case *brokerv1.Token_Azure:
+		return azureVariables(token)
+	case *brokerv1.Token_Aws:
+		return awsVariables(token)
 	}
-	return awsVariables(secret)
+	return nil
 }
 
 func azureVariables(token *brokerv1.Token) []output.Variable {
@@ -66,4 +73,30 @@ func PrintTokenFailure(w io.Writer, args []string) {
 	}
 	_ = output.PrintExports(w, empty) // The exit code is 1 already.
 	fmt.Fprintln(w, "false")
+}
+
+// credentialProcess returns what the AWS SDKs expect from a credential_process.
+func credentialProcess(token *client.Token) any {
+	keys := token.Reveal().GetAws()
+	return struct {
+		Version         int
+		AccessKeyID     string `json:"AccessKeyId"`
+		SecretAccessKey string
+		SessionToken    string `json:",omitempty"`
+		AccountID       string `json:"AccountId,omitempty"`
+		Expiration      time.Time
+	}{1, keys.GetAccessKeyId(), keys.GetSecretAccessKey(), keys.GetSessionToken(), token.Identity.GetAccountId(), lease.AWS(token.ExpiresAt)}
+}
+
+// printExecCredential answers in the version that the program asks for, since v1beta1 has the same
+// fields. The expiry is the time to ask again, so that a revocation reaches a program that keeps running.
+func printExecCredential(w io.Writer, token *client.Token) error {
+	var asked metav1.TypeMeta
+	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv("KUBERNETES_EXEC_INFO"), "{}")), &asked); err != nil {
+		return fmt.Errorf("KUBERNETES_EXEC_INFO: %w", err)
+	}
+	return output.PrintJSON(w, clientauth.ExecCredential{
+		TypeMeta: metav1.TypeMeta{Kind: "ExecCredential", APIVersion: cmp.Or(asked.APIVersion, clientauth.SchemeGroupVersion.String())},
+		Status:   &clientauth.ExecCredentialStatus{Token: token.Reveal().GetLogin().GetPassword(), ExpirationTimestamp: &metav1.Time{Time: token.RefreshAt}},
+	})
 }

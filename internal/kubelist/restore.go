@@ -1,9 +1,4 @@
-// Package relist makes a Kubernetes client list its objects again after etcd has been
-// restored from a snapshot.
-//
-// A restore moves the resourceVersion backwards. A client that resumes its watch from the
-// version it knew gets no error, and no event until the cluster reaches that version again.
-package relist
+package kubelist
 
 import (
 	"bytes"
@@ -22,17 +17,16 @@ import (
 
 const probeTimeout = 10 * time.Second
 
-// AfterRestore wraps a transport, for rest.Config.Wrap. Before a watch resumes, it asks
-// for the current resourceVersion of the same resource. If that is lower than the watch's,
-// it answers 410 Gone, which makes a reflector or an informer list again.
+// A restore moves the resourceVersion backwards. A client that resumes its watch from the
+// version it knew gets no error, and no event until the cluster reaches that version again.
+// So before a watch resumes, restoreTransport asks for the resource's current version. If that
+// is lower, it answers 410 Gone, which makes a reflector or an informer list again.
 //
 // It answers the same while the API server is down. A restore needs such an outage, and a
 // busy cluster may pass the old version again before the client reconnects.
-func AfterRestore(next http.RoundTripper) http.RoundTripper { return transport{next} }
+type restoreTransport struct{ next http.RoundTripper }
 
-type transport struct{ next http.RoundTripper }
-
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t restoreTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	query := req.URL.Query()
 	resumeFrom := query.Get("resourceVersion")
 	if query.Get("watch") != "true" || resumeFrom == "" || query.Get("sendInitialEvents") == "true" {
@@ -52,7 +46,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // currentVersion makes a consistent read of the watched resource. It returns "" if that read is
 // forbidden, since the watch's own error is then more useful.
-func (t transport) currentVersion(watch *http.Request) (string, error) {
+func (t restoreTransport) currentVersion(watch *http.Request) (string, error) {
 	ctx, cancel := context.WithTimeout(watch.Context(), probeTimeout)
 	defer cancel()
 	probe := watch.Clone(ctx)

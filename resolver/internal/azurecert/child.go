@@ -1,0 +1,88 @@
+package azurecert
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/credbroker/credbroker/internal/secret"
+)
+
+// A PKCS#12 file can hide a count of rounds or a huge key in its encrypted part, and a goroutine
+// cannot be stopped. So each file is opened in a process of its own: this program, under childName.
+const (
+	childName     = "credbroker-open-pkcs12"
+	childLifetime = 10 * time.Second
+	childNiceness = 10
+)
+
+var errTimedOut = fmt.Errorf("was not opened within the limit of %v: export it with the default count of rounds, use PEM, or %w", childLifetime, ErrTemporary)
+
+type childReply struct {
+	PEM, Problem string
+	NotAfter     time.Time
+}
+
+// The child starts here, so that it works in any program that has the resolver.
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != childName {
+		return
+	}
+	time.AfterFunc(2*childLifetime, func() { os.Exit(1) }) // in case the parent was killed
+	var file pkcs12File
+	if gob.NewDecoder(os.Stdin).Decode(&file) != nil {
+		os.Exit(1)
+	}
+	cert, err := file.read().certificate()
+	reply := childReply{PEM: cert.PEM.Reveal(), NotAfter: cert.NotAfter}
+	if err != nil {
+		reply.Problem = err.Error()
+	}
+	_ = gob.NewEncoder(os.Stdout).Encode(reply) // The parent notices.
+	os.Exit(0)
+}
+
+func openInChild(ctx context.Context, file pkcs12File) (Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, childLifetime)
+	defer cancel()
+	reply, err := runChild(ctx, file)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return Certificate{}, errTimedOut
+	case err != nil:
+		return Certificate{}, fmt.Errorf("was not opened, since the process for that failed (%s): use PEM, or %w", err.Error(), ErrTemporary)
+	case reply.Problem != "":
+		return Certificate{}, errors.New(reply.Problem)
+	}
+	return Certificate{PEM: secret.New(reply.PEM), NotAfter: reply.NotAfter}, nil
+}
+
+// runChild gives the child no environment, and discards its stderr, where a panic could quote the file.
+func runChild(ctx context.Context, file pkcs12File) (reply childReply, err error) {
+	var input, output bytes.Buffer
+	program := "/proc/self/exe" // which is this program even after its file is replaced
+	if runtime.GOOS != "linux" {
+		program, err = os.Executable()
+	}
+	if err := errors.Join(err, gob.NewEncoder(&input).Encode(file)); err != nil {
+		return reply, err
+	}
+	child := exec.CommandContext(ctx, program)
+	child.Args, child.Env, child.Stdin, child.Stdout = []string{childName}, []string{"GOMAXPROCS=1"}, &input, &output
+	if err := child.Start(); err != nil {
+		return reply, err
+	}
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, child.Process.Pid, childNiceness) // It fails only if the child is already lower, or has ended.
+	if err := child.Wait(); err != nil {
+		return reply, err
+	}
+	err = gob.NewDecoder(&output).Decode(&reply)
+	return reply, err
+}
