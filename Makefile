@@ -16,12 +16,12 @@ OLD_PYTHON_DIR := $(dir $(TOOLS_DIR))python-$(firstword $(shell cksum < client/p
 # make lint runs vet. Each build mode would otherwise analyze every dependency again.
 GO_TEST := go test -vet=off -count=1
 GO_TOOL := go tool -modfile=tools/go.mod
-GENERATED := api deploy/crds client/python/src/credbroker/v1
+GENERATED := api deploy/crds client/python/src/credbroker/v1 docs
 FUZZTIME ?= 30s
 # Tests of upgrades start from this commit.
 export LAST_RELEASE := 1be815f0e13e8469bf96dc7af1684ad74679d62e
 
-.PHONY: build help test test-unit test-go test-python test-old-controller test-e2e check-node last-release cover vulncheck tools lint generate generate-kube check-generated fuzz bench
+.PHONY: build help test test-unit test-go test-python test-cloud test-old-controller test-e2e check-node last-release cover vulncheck tools lint generate generate-kube check-generated fuzz bench
 
 build: ## Build bin/credbroker
 	go build -o bin/credbroker ./cmd/credbroker
@@ -52,6 +52,17 @@ test-python: tools $(OLD_PYTHON_DIR)
 	else echo 'SKIP client/python: pytest, grpcio-status, boto3 or azure-core is not installed'; [ "$$CI" != true ]; fi
 	@if [ -d '$(OLD_PYTHON_DIR)' ]; then cd client/python && '$(OLD_PYTHON_DIR)/bin/python' -m pytest -q; \
 	else echo 'SKIP client/python on its oldest versions: micromamba is not installed'; [ "$$CI" != true ]; fi
+
+# test-go runs the first form too. SETTINGS counts only on the command line, so that a variable
+# left in a shell cannot lead to a real account.
+ifneq ($(origin SETTINGS),command line)
+test-cloud: tools ## Check what the code assumes of the clouds, on simulators or, with SETTINGS=FILE, in a test account
+	$(GO_TEST) -v -run Contract ./test/cloud
+else
+test-cloud:
+	@go build -o bin/test-cloud ./test/cloud
+	@exec bin/test-cloud '$(SETTINGS)'
+endif
 
 # Not part of test, since it downloads modules.
 test-old-controller: ## Check the Go guide's recipe for controller-runtime v0.20
@@ -118,6 +129,7 @@ lint: tools examples/node/node_modules ## Run the linters and type checkers
 generate: tools $(OLD_PYTHON_DIR) generate-kube ## Write the generated files again
 	buf generate
 	PATH='$(OLD_PYTHON_DIR)/bin':"$$PATH" client/python/generate.sh
+	$(GO_TEST) ./test/docs -update
 
 generate-kube:
 	$(GO_TOOL) controller-gen object crd paths=./api/v1alpha1 output:crd:dir=deploy/crds
@@ -138,8 +150,10 @@ BENCH ?= .
 bench: tools ## Measure what docs/background/performance.md reports, in about half an hour
 	@[ -x '$(VAULT_DIR)/bin/vault' ] || ! command -v micromamba >/dev/null || \
 		micromamba create -y -q -p '$(VAULT_DIR)' --override-channels -c conda-forge vault=2
-	PATH="$$PATH:$(VAULT_DIR)/bin" $(GO_TEST) -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -p 1 ./test/bench ./test/hostile ./test/keyvault
+	@mkdir -p bin
+	set -o pipefail; PATH="$$PATH:$(VAULT_DIR)/bin" $(GO_TEST) -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -p 1 ./test/bench ./test/hostile ./test/keyvault | tee bin/bench.txt
 	$(GO_TEST) -run '^$$' -bench '$(BENCH)' -p 1 ./resolver/... ./server/internal/...
 	$(GO_TEST) -v -run 'ColdStart|OverADay' ./server -day-roles 2000
+	@printf '\n%-76s %8s   %s\n' Measure Result Target; grep '^\* ' bin/bench.txt || true
 
 -include deploy/dist.mk

@@ -3,7 +3,11 @@ package bench_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -76,6 +80,15 @@ func serveFolder(b *testing.B, r *brokertest.OneTenant, objects []string) *peer 
 
 func (p *peer) get(ctx context.Context, caller int, target *brokerv1.Target, options *brokerv1.TokenOptions) (*brokerv1.GetTokenResponse, error) {
 	return p.stubs[caller%connections].GetToken(ctx, &brokerv1.GetTokenRequest{Target: target, Options: options})
+}
+
+// metric returns the value of one of a broker's series.
+func (p *peer) metric(b *testing.B, series string) float64 {
+	reply, err := http.Get("http://" + p.Await(b, `"ops_address":"([^"]+)"`)[1] + "/metrics")
+	testenv.NoError(b, err)
+	defer reply.Body.Close()
+	line := regexp.MustCompile(regexp.QuoteMeta(series) + ` (\S+)`).FindSubmatch(testenv.Must(io.ReadAll(reply.Body)))
+	return testenv.Must(strconv.ParseFloat(string(line[1]), 64))
 }
 
 // warm gets every target's token once, and returns requests that go round them.

@@ -63,9 +63,9 @@ func BenchmarkCheck(b *testing.B) {
 		diffSmall = append(diffSmall, checkSeconds(b, small, "--diff", smallBefore))
 		diffLarge = append(diffLarge, checkSeconds(b, large, "--diff", largeBefore))
 	}
-	report("check, 5,000 tenants: CPU seconds", plainLarge.median(), "")
-	report("check, 5,000 tenants against 500: CPU", plainLarge.over(plainSmall), "at most 12")
-	report("check --diff with every role changed, 5,000 against 500: CPU", diffLarge.over(diffSmall), "at most 12")
+	testenv.Report("check, 5,000 tenants: CPU seconds", plainLarge.median(), "")
+	testenv.Report("check, 5,000 tenants against 500: CPU", plainLarge.over(plainSmall), "at most 12")
+	testenv.Report("check --diff with every role changed, 5,000 against 500: CPU", diffLarge.over(diffSmall), "at most 12")
 }
 
 // listingSeconds starts a broker, and returns a function that gives its CPU time for every page of status.
@@ -93,6 +93,6 @@ func BenchmarkStatus(b *testing.B) {
 	for range min(*rounds, 21) { // More would meet the limit on pages.
 		small, large = append(small, listSmall()), append(large, listLarge())
 	}
-	report("status, 2,000 tenants: the broker's CPU seconds", large.median(), "")
-	report("status, 2,000 tenants against 200: CPU", large.over(small), "at most 12")
+	testenv.Report("status, 2,000 tenants: the broker's CPU seconds", large.median(), "")
+	testenv.Report("status, 2,000 tenants against 200: CPU", large.over(small), "at most 12")
 }

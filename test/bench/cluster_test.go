@@ -52,9 +52,9 @@ func (p *peer) watch(b *testing.B, targets []*brokerv1.Target) []chan time.Time 
 	return events
 }
 
-// revoke disables the role or takes away the grant of the first tenants. It returns the p99, in
-// milliseconds, from the API server's acknowledgement to the end of the tenant's stream.
-func revoke(b *testing.B, cluster *kubetest.Cluster, events []chan time.Time) float64 {
+// revoke disables the role or takes away the grant of the first tenants. It returns the
+// milliseconds from the API server's acknowledgement to the end of the tenant's stream.
+func revoke(b *testing.B, cluster *kubetest.Cluster, events []chan time.Time) (p50, p99 float64) {
 	var delays []time.Duration
 	for i := range revocations {
 		name := tenantName(i)
@@ -71,7 +71,7 @@ func revoke(b *testing.B, cluster *kubetest.Cluster, events []chan time.Time) fl
 		}
 	}
 	slices.Sort(delays)
-	return micros(delays, 99) / 1000
+	return micros(delays, 50) / 1000, micros(delays, 99) / 1000
 }
 
 func BenchmarkCluster(b *testing.B) {
@@ -84,17 +84,22 @@ func BenchmarkCluster(b *testing.B) {
 	load(b, callers, settle, broker.warm(b, f.aws))
 	resident, peak := broker.Memory(b)
 	cpu := cpuTime(broker.Process)
-	p99 := revoke(b, cluster, events)
+	_, p99 := revoke(b, cluster, events)
 
 	fmt.Println()
-	report("MiB resident with 2,000 sessions and 2,000 streams, under load", resident, fmt.Sprintf("at most 150 (peak %.0f)", peak))
-	report("ms from a revocation's acknowledgement to one of 2,000 streams, p99", p99, "at most 10")
-	report("ms of the broker's CPU for each revocation, with 2,000 streams open", (cpuTime(broker.Process)-cpu).Seconds()*1000/revocations, "")
+	testenv.Report("MiB resident with 2,000 sessions and 2,000 streams, under load", resident, fmt.Sprintf("at most 150 (peak %.0f)", peak))
+	testenv.Report("ms from a revocation's acknowledgement to one of 2,000 streams, p99", p99, "at most 10")
+	testenv.Report("ms of the broker's CPU for each revocation, with 2,000 streams open", (cpuTime(broker.Process)-cpu).Seconds()*1000/revocations, "")
 }
 
-// Half of the tenants have an AWS session in the cache, and half an Azure token.
-func BenchmarkLargeCluster(b *testing.B) {
-	const tenants = 20_000
+func BenchmarkSizing(b *testing.B) {
+	for _, tenants := range []int{2000, 20_000, 100_000} {
+		b.Run(fmt.Sprint(tenants), func(b *testing.B) { measureCluster(b, tenants) })
+	}
+}
+
+// measureCluster gives half of the tenants an AWS session in the cache, and half an Azure token.
+func measureCluster(b *testing.B, tenants int) {
 	r := brokertest.NewOneTenant(b)
 	f := newFleet(r, tenants)
 	cluster, source := startCluster(b, f)
@@ -108,14 +113,28 @@ func BenchmarkLargeCluster(b *testing.B) {
 	for i := range tenants / 2 {
 		targets = append(targets, f.aws[i], f.azure[tenants/2+i])
 	}
+	start = time.Now()
+	broker.warm(b, targets)
+	filled := time.Since(start)
 	load(b, callers, settle, broker.warm(b, targets))
+	events, revoking := broker.watch(b, f.aws[:revocations]), cpuTime(broker.Process)
+	p50, p99 := revoke(b, cluster, events)
+	revoking = cpuTime(broker.Process) - revoking
+	fetchedAgain := broker.metric(b, `credbroker_cache_results_total{result="miss"}`) - float64(tenants)
 	resident, peak := broker.Memory(b)
-	p99 := revoke(b, cluster, broker.watch(b, f.aws[:revocations]))
 
+	report, targetOf := testenv.Report, func(string) string { return "" }
+	if tenants == 100_000 {
+		report, targetOf = testenv.Headline, func(target string) string { return target }
+	}
 	fmt.Println()
-	report("s until ready, in a cluster of 20,000 tenants", ready.Seconds(), fmt.Sprintf("at most 10 (%.1f s of the broker's CPU)", cpu.Seconds()))
-	report("MiB resident with a cached token for each, under load", resident, fmt.Sprintf("at most 256 (peak %.0f; %.0f with no token)", peak, idle))
-	report("ms from a revocation's acknowledgement to its stream, p99", p99, "at most 10")
+	report(fmt.Sprintf("s until ready, in a cluster of %d tenants", tenants), ready.Seconds(), targetOf("at most 25"))
+	report("its MiB at the peak, under load, with a cached token each", peak, targetOf("at most 768"))
+	report("its tokens that were evicted", fetchedAgain, targetOf("none"))
+	report("its ms from a revocation's acknowledgement to the stream, p99", p99, targetOf("at most 10"))
+	fmt.Printf("The start took %.1f s of the broker's CPU, and the first tokens %.0f s. It had %.0f MiB with no token, and %.0f at the end.\n",
+		cpu.Seconds(), filled.Seconds(), idle, resident)
+	fmt.Printf("A revocation took %.1f ms at the median, and %.1f ms of the broker's CPU.\n", p50, revoking.Seconds()*1000/revocations)
 }
 
 func BenchmarkUnrelatedSecrets(b *testing.B) {
@@ -138,6 +157,6 @@ func BenchmarkUnrelatedSecrets(b *testing.B) {
 	fmt.Println()
 	for i, when := range []string{"created while it runs", "there at its start"} {
 		after, peak := []*peer{running, started}[i].Memory(b)
-		report("MiB more for 5,000 Secrets of 50 KB, "+when, after-before, fmt.Sprintf("at most 30 (peak %.0f more)", peak-before))
+		testenv.Report("MiB more for 5,000 Secrets of 50 KB, "+when, after-before, fmt.Sprintf("at most 30 (peak %.0f more)", peak-before))
 	}
 }

@@ -74,11 +74,7 @@ func (s series) over(other series) float64 {
 	return ratios.median()
 }
 
-func report(what string, value float64, target string) {
-	fmt.Printf("%-72s %8.2f   %s\n", what, value, target)
-}
-
-// cpuTime is what a process has used so far. It is 0 except on Linux.
+// cpuTime is what a process, and its children that have ended, have used so far. It is 0 except on Linux.
 func cpuTime(p *testenv.Process) (total time.Duration) {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
 	for _, thread := range threads {
@@ -86,6 +82,12 @@ func cpuTime(p *testenv.Process) (total time.Duration) {
 		first, _, _ := strings.Cut(string(stats), " ")
 		ns, _ := strconv.ParseInt(first, 10, 64)
 		total += time.Duration(ns)
+	}
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if fields := strings.Fields(string(stat)); len(fields) > 16 {
+		user, _ := strconv.Atoi(fields[15])
+		system, _ := strconv.Atoi(fields[16])
+		total += time.Duration(user+system) * 10 * time.Millisecond
 	}
 	return total
 }

@@ -72,7 +72,7 @@ func BenchmarkNeighbour(b *testing.B) {
 		testenv.NoError(b, os.Truncate(broker.auditLog, 0))
 	}
 	fmt.Println()
-	report("others' p99 while one tenant's cloud hangs, against a silent neighbour", hung.over(quiet), "at most 1.5")
-	report("others' p99 under a flood of misses, against as many callers of hits", flood.over(hits), "at most 1.5")
-	report("others' p99 under a flood of misses, against a silent neighbour", flood.over(quiet), "")
+	testenv.Report("others' p99 while one tenant's cloud hangs, against a silent neighbour", hung.over(quiet), "at most 1.5")
+	testenv.Report("others' p99 under a flood of misses, against as many callers of hits", flood.over(hits), "at most 1.5")
+	testenv.Report("others' p99 under a flood of misses, against a silent neighbour", flood.over(quiet), "")
 }

@@ -61,12 +61,34 @@ func BenchmarkLargeFolder(b *testing.B) {
 		sizes = append(sizes, resident)
 	}
 	_, peak := broker.Memory(b)
+	const idleTime = 85 * time.Second // which has four polls
+	idle := cpuTime(broker.Process)
+	time.Sleep(idleTime)
+	idle = cpuTime(broker.Process) - idle
 	whileBusy := edit(edits, func() { fx.Write(b, dir, rand.Text()+".yaml", "{comment: unrelated}") })
 
 	fmt.Println()
-	report("CPU of one edit over that of the start, in a folder of 20,000 tenants", shares.median(), fmt.Sprintf("under 0.1 (the start takes %.1f s)", start.Seconds()))
-	report("MiB resident for that folder, after an edit", sizes.median(), fmt.Sprintf("at most 200 (peak %.0f)", peak))
-	report("s until a revocation applies, while a file is added every second", whileBusy.Seconds(), "")
+	testenv.Report("CPU of one edit over that of the start, in a folder of 20,000 tenants", shares.median(), fmt.Sprintf("under 0.1 (the start takes %.1f s)", start.Seconds()))
+	testenv.Report("MiB resident for that folder, after an edit", sizes.median(), fmt.Sprintf("at most 200 (peak %.0f)", peak))
+	testenv.Report("s until a revocation applies, while a file is added every second", whileBusy.Seconds(), "")
+	testenv.Headline("% of a core for an idle folder of 20,000 files", 100*idle.Seconds()/idleTime.Seconds(), "under 2")
+}
+
+// Each tenant is a Secret, and one grant covers them all.
+func BenchmarkHugeFolder(b *testing.B) {
+	const tenants, tenantsPerFile = 100_000, 1000
+	r, dir := brokertest.NewOneTenant(b), b.TempDir()
+	fx.Write(b, dir, "grant.yaml", fx.Grant("all", brokertest.Caller, "namespaces: {all: true}", "azure: {}"))
+	for first := 0; first < tenants; first += tenantsPerFile {
+		var secrets []string
+		for i := first; i < first+tenantsPerFile; i++ {
+			secrets = append(secrets, fx.AzureSecret(tenantName(i), fx.NamespaceSecret, tenantName(i)))
+		}
+		fx.Write(b, dir, fmt.Sprint(first, ".yaml"), secrets...)
+	}
+	_, peak := serve(b, r, "CREDBROKER_MANIFESTS="+dir).Memory(b)
+	fmt.Println()
+	testenv.Headline("MiB at the peak for a folder of 100,000 tenants, with no tokens", peak, "at most 339")
 }
 
 // The edit is in the file that holds the certificates. Opening one takes far longer than all
@@ -97,7 +119,7 @@ func BenchmarkSlowCertificates(b *testing.B) {
 	broker.Await(b, `(?s)manifests loaded.*manifests loaded`)
 
 	fmt.Println()
-	report("of 8 slow PKCS#12 files opened again after an unrelated edit, by CPU", tenants*float64(getAll())/float64(first), "none")
+	testenv.Report("of 8 slow PKCS#12 files opened again after an unrelated edit, by CPU", tenants*float64(getAll())/float64(first), "none")
 }
 
 func BenchmarkLargeSecrets(b *testing.B) {
@@ -114,5 +136,5 @@ func BenchmarkLargeSecrets(b *testing.B) {
 	_, with := serve(b, r, source).Memory(b)
 
 	fmt.Println()
-	report("MiB more at the peak of a start, for 200 Secrets of 1 MB", with-without, "at most 100")
+	testenv.Report("MiB more at the peak of a start, for 200 Secrets of 1 MB", with-without, "at most 100")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/brokertest"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
@@ -62,7 +63,7 @@ func BenchmarkEnrollment(b *testing.B) {
 		return err
 	})
 	fmt.Println()
-	report("seconds for 2,000 pods to enroll at once", time.Since(start).Seconds(), "at most 30")
+	testenv.Report("seconds for 2,000 pods to enroll at once", time.Since(start).Seconds(), "at most 30")
 }
 
 // endpoint returns a contender that posts each tenant's form, with a token of that tenant's pod.
@@ -107,11 +108,11 @@ func BenchmarkEndpoints(b *testing.B) {
 		}
 	})
 	compete(b, entra, sts)
-	report("throughput of the Entra endpoint against the STS endpoint", entra.perSecond.over(sts.perSecond), "at least 0.9")
+	testenv.Report("throughput of the Entra endpoint against the STS endpoint", entra.perSecond.over(sts.perSecond), "at least 0.9")
 
 	if vaults := startVault(b, broker.kit); vaults != nil {
 		sts.perSecond = nil
 		compete(b, sts, vaults[0])
-		report("throughput of the STS endpoint against Vault's AWS engine", sts.perSecond.over(vaults[0].perSecond), "at least 10")
+		testenv.Report("throughput of the STS endpoint against Vault's AWS engine", sts.perSecond.over(vaults[0].perSecond), "at least 10")
 	}
 }

@@ -85,13 +85,13 @@ func BenchmarkSpeed(b *testing.B) {
 	vaults := startVault(b, r)
 	compete(b, append(all, vaults...)...)
 
-	report("throughput against the floor, Azure", azure.perSecond.over(floorAzure.perSecond), "at least 0.85")
-	report("throughput against the floor, AWS", aws.perSecond.over(floorAWS.perSecond), "at least 0.85")
-	report("p50 with one caller against the floor, Azure", azure.p50.over(floorAzure.p50), "at most 1.2")
-	report("p50 with one caller against the floor, AWS", aws.p50.over(floorAWS.p50), "at most 1.2")
-	report("throughput with 2,000 tenants against 200, Azure", bigAzure.perSecond.over(azure.perSecond), "at least 0.95")
-	report("throughput with 2,000 tenants against 200, AWS", bigAWS.perSecond.over(aws.perSecond), "at least 0.95")
+	testenv.Headline("throughput against the floor, Azure", azure.perSecond.over(floorAzure.perSecond), "at least 0.85")
+	testenv.Headline("throughput against the floor, AWS", aws.perSecond.over(floorAWS.perSecond), "at least 0.85")
+	testenv.Headline("p50 with one caller against the floor, Azure", azure.p50.over(floorAzure.p50), "at most 1.2")
+	testenv.Headline("p50 with one caller against the floor, AWS", aws.p50.over(floorAWS.p50), "at most 1.2")
+	testenv.Report("throughput with 2,000 tenants against 200, Azure", bigAzure.perSecond.over(azure.perSecond), "at least 0.95")
+	testenv.Report("throughput with 2,000 tenants against 200, AWS", bigAWS.perSecond.over(aws.perSecond), "at least 0.95")
 	for _, vault := range vaults {
-		report("throughput against "+vault.name, aws.perSecond.over(vault.perSecond), "")
+		testenv.Report("throughput against "+vault.name, aws.perSecond.over(vault.perSecond), "")
 	}
 }

@@ -132,3 +132,20 @@ echo went on`
 		}
 	}
 }
+
+func TestAnErrorAboutAFlagNamesItsVariable(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ variables, command, want string }{
+		{"CREDBROKER_AZURE=true", "token -n a --aws", "not both\n  --azure is set by CREDBROKER_AZURE\n"},
+		{"CREDBROKER_IDENTITY=Kind/a", "token -n a --azure", "--identity is set by CREDBROKER_IDENTITY"},
+		{"CREDBROKER_AZURE=true", "status", "--azure is set by CREDBROKER_AZURE"},
+		{"CREDBROKER_NAMESPACE=a", "token --azure --aws", "not both\n."},
+		{"CREDBROKER_AZURE=true", "docker-credential get", "CREDBROKER_NAMESPACE is required\n"},
+		{"CREDBROKER_AZURE=true CREDBROKER_NAMESPACE=a", "docker-credential get", "CREDBROKER_BROKER is required"},
+	} {
+		stdout, stderr, code := testenv.Run(t, strings.Fields(c.variables), "sh", "-c", `echo a.azurecr.io | "$0" `+c.command, testenv.Binary(t))
+		if code != 1 || !strings.Contains(stdout+stderr+".", c.want) {
+			t.Errorf("%s %s left with code %d, want %q:\n%s%s", c.variables, c.command, code, c.want, stdout, stderr)
+		}
+	}
+}

@@ -23,7 +23,7 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
-// onboarded is a broker on a real API server, and a pod that has what docs/how-to/onboard-a-caller.md
+// onboarded is a broker on a real API server, and a pod that has what docs/how-to/clients.md
 // gives it: one grant, the broker's public CA and a token file.
 type onboarded struct {
 	*kubetest.Cluster
@@ -121,7 +121,7 @@ func TestAnEnrolledClientLosesNoRequestThroughRenewalsARestartAndACARotation(t *
 		awaitMoreEnrollments(t, log, 2)
 	}
 
-	// The steps of docs/reference/service-account-tokens.md.
+	// The steps of docs/how-to/certificates.md.
 	old, next := o.enrollmentCA, brokertest.NewCA(t)
 	for _, step := range []func() error{
 		func() error { return mtls.WriteBundle(o.caCertFile, old.Certificate, next.Certificate) },

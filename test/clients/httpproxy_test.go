@@ -143,7 +143,7 @@ func TestTheProxysExampleWorksInAPodThatHasAnHTTPProxy(t *testing.T) {
 	b, company := startBroker(t), startCompanyProxy(t, http.StatusForbidden)
 	_, sidecar := startProxy(t, b, brokertest.RoleIdentity)
 	sidecar = slices.DeleteFunc(sidecar, func(entry string) bool { return strings.Contains(entry, "_REGION=") })
-	env := slices.Concat(company.env(), exampleEnv(t, "sidecar-proxy.yaml", "reference/proxy.md"), sidecar)
+	env := slices.Concat(company.env(), exampleEnv(t, "sidecar-proxy.yaml", "how-to/proxy.md"), sidecar)
 
 	testenv.WantMentions(t, output(t, env, "python", "-c", "import boto3; print(boto3.Session().region_name)"), "eu-west-1")
 	b.wantAzureToken(t, output(t, env, append(azureClients["Python"], armScope)...), brokertest.ClientID, "https://management.")
@@ -153,7 +153,7 @@ func TestTheProxysExampleWorksInAPodThatHasAnHTTPProxy(t *testing.T) {
 
 // After a refusal, the SDK for Java goes on to the node's role unless the last variable is set.
 func TestTheAWSExamplesSetWhatTheSDKsNeed(t *testing.T) {
-	for file, guide := range map[string]string{"sidecar-proxy.yaml": "reference/proxy.md", "sts-pod.yaml": "how-to/sts-endpoint.md"} {
+	for file, guide := range map[string]string{"sidecar-proxy.yaml": "how-to/proxy.md", "sts-pod.yaml": "how-to/sts-endpoint.md"} {
 		env := exampleEnv(t, file, guide)
 		for _, name := range []string{"NO_PROXY", "no_proxy", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED"} {
 			if lookUp(env, name) == "" {

@@ -5,8 +5,10 @@ package clients_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -53,6 +55,8 @@ var goSDKs = map[string]func(context.Context) (string, error){
 
 func TestMain(m *testing.M) {
 	if len(os.Args) < 2 || goSDKs[os.Args[1]] == nil {
+		// These tests often wait, so a small machine can run more than one for each core.
+		_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0))))
 		kubetest.Main(m) // It exits.
 	}
 	out, err := goSDKs[os.Args[1]](context.Background())

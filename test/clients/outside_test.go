@@ -22,6 +22,7 @@ func startDev(t *testing.T, flags ...string) []string {
 }
 
 func TestDevsVariablesLeadToTheSimulatedClouds(t *testing.T) {
+	t.Parallel()
 	env := pythonEnv(startDev(t))
 	testenv.WantMentions(t, output(t, env, "python", testenv.Path("examples/python/hello.py")), "Azure: a token", "assumed-role/prod")
 	testenv.WantMentions(t, output(t, env, "python", "testdata/arm_call.py"), "ARM answers: 404")
@@ -53,6 +54,7 @@ func needNode(t *testing.T) {
 }
 
 func TestTheNodeExampleWorksAgainstDev(t *testing.T) {
+	t.Parallel()
 	needNode(t)
 	dir, env := testenv.Path("examples", "node"), startDev(t)
 	// What this Node warns of, a later one refuses.
@@ -62,6 +64,7 @@ func TestTheNodeExampleWorksAgainstDev(t *testing.T) {
 
 // The sh blocks run in one shell. Each line of a text block is part of what the block before it prints.
 func TestTheCommandsOfTheFirstTutorial(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	startDev(t, "--dir", dir)
 	page := strings.ReplaceAll(string(testenv.Must(os.ReadFile(testenv.Path("docs/tutorials/first-program.md")))), "/tmp/playground", dir)
@@ -81,6 +84,7 @@ func TestTheCommandsOfTheFirstTutorial(t *testing.T) {
 }
 
 func TestTheWheelInstalledElsewhereGetsTokensFromDev(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	site := filepath.Join(dir, "site")
 	output(t, nil, "python", "-m", "build", "--wheel", "--no-isolation", "--outdir", dir, testenv.Path("client", "python"))
@@ -95,6 +99,7 @@ func TestTheWheelInstalledElsewhereGetsTokensFromDev(t *testing.T) {
 }
 
 func TestAModuleElsewhereGetsATokenFromDevAndLinksNoKubernetesOrCloudSDK(t *testing.T) {
+	t.Parallel()
 	const module = "github.com/credbroker/credbroker"
 	dir := t.TempDir()
 	testenv.NoError(t, os.CopyFS(dir, os.DirFS(testenv.Path("examples", "hello"))))

@@ -116,7 +116,7 @@ func TestTheProxySurvivesAnOutageAndStopsOnARefusal(t *testing.T) {
 	}
 }
 
-// docs/reference/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
+// docs/how-to/proxy.md warns of this. If it fails, the SDK has changed and the warning can go.
 func TestTheJavaScriptSDKKeepsItsLastKeysAfterARefusal(t *testing.T) {
 	t.Parallel()
 	needNode(t)

@@ -22,6 +22,7 @@ func (e *environment) admit(manifest string) error {
 }
 
 func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
+	t.Parallel()
 	const arn = "arn:aws:iam::222222222222:role/r"
 	aRole := func(spec string) string { return role("r", arn, "allowedNamespaces: {}, "+spec) }
 	webIdentity := func(spec string) string {
@@ -105,6 +106,7 @@ func TestAdmissionRefusesWhatASchemaCanTell(t *testing.T) {
 }
 
 func TestTheControllerIdentityCannotBeEdited(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.apply(controllerIdentity)
 	for _, spec := range []string{"allowedNamespaces: null", "allowedNamespaces: {list: [a]}", "allowedNamespaces: {list: null}"} {
@@ -117,7 +119,8 @@ func TestTheControllerIdentityCannotBeEdited(t *testing.T) {
 }
 
 func TestTheExamplesAreAdmitted(t *testing.T) {
-	c := kubetest.Shared(t)
+	t.Parallel()
+	c := sharedCluster(t)
 	for _, prefix := range []string{"azure", "aws", "grant", "shared"} {
 		paths, _ := filepath.Glob(testenv.Path("deploy", "examples", prefix+"*.yaml"))
 		if len(paths) == 0 {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAManagementClusterAssumesARoleInAWorkloadAccount(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	participant := e.newRole("222222222222", "ClusterAPI-Participant", brokerRole)
 	e.apply(grant("namespaces: {list: [$A, $B]}, aws: {}"), role("participant", participant, "allowedNamespaces: {list: [$A]}"))
@@ -28,6 +29,7 @@ func TestAManagementClusterAssumesARoleInAWorkloadAccount(t *testing.T) {
 }
 
 func TestAClusterThatNamesNoIdentityUsesTheBrokersOwn(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	t.Cleanup(func() { e.delete(controllerIdentity) })
 	e.serve().refuses(aws(e.a, ""), brokerv1.ReasonCredentialNotFound)
@@ -43,6 +45,7 @@ const createControllerIdentity = `
 - {apiGroups: [credbroker.dev], resources: [awsclustercontrolleridentities], verbs: [create]}`
 
 func TestOneBrokerKeepsCustomersApartWithExternalIDs(t *testing.T) {
+	t.Parallel()
 	const roleOfA, roleOfB = "arn:aws:iam::222222222222:role/acme", "arn:aws:iam::333333333333:role/acme"
 	e := newEnvironment(t)
 	e.Cloud.STS.SetRole(cloudsim.Role{ARN: roleOfA, Trusts: []string{brokerRole}, ExternalID: "customer-a"})
@@ -61,6 +64,7 @@ func TestOneBrokerKeepsCustomersApartWithExternalIDs(t *testing.T) {
 }
 
 func TestANamespaceThatCopiesAnothersRoleARNGetsNothing(t *testing.T) {
+	t.Parallel()
 	const arn, identity = "arn:aws:iam::222222222222:role/workload", "AWSServiceAccountIdentity/aws-workload"
 	e := newEnvironment(t)
 	e.Cloud.STS.SetRole(cloudsim.Role{ARN: arn, Federations: []cloudsim.Federation{e.trusting(e.a, "aws-workload")}})
@@ -86,6 +90,7 @@ func TestANamespaceThatCopiesAnothersRoleARNGetsNothing(t *testing.T) {
 }
 
 func TestATenantCannotFederateAsAnotherServiceAccountOrForAnotherAudience(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	const spec = `roleARN: "arn:aws:iam::222222222222:role/workload"`
 	e.apply(core("ServiceAccount", "namespace: $A, name: deployer"), core("ServiceAccount", "namespace: $A, name: aws-workload"),
@@ -100,6 +105,7 @@ func TestATenantCannotFederateAsAnotherServiceAccountOrForAnotherAudience(t *tes
 }
 
 func TestEveryFieldOfARoleReachesSTS(t *testing.T) {
+	t.Parallel()
 	const arn, policyARN, policy = "arn:aws:iam::222222222222:role/full", "arn:aws:iam::aws:policy/ReadOnlyAccess", `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"ec2:*","Resource":"*"}]}`
 	e := newEnvironment(t)
 	e.Cloud.STS.SetRole(cloudsim.Role{ARN: arn, Trusts: []string{brokerRole}, AllowTagSession: true, AllowSetSourceIdentity: true})
@@ -120,6 +126,7 @@ func TestEveryFieldOfARoleReachesSTS(t *testing.T) {
 }
 
 func TestCAPAsObjectsAreReadAsTheyStandAndOursAreThenIgnored(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.InstallCRDs(t, kubetest.CAPA)
 	user := cloudsim.User{ARN: "arn:aws:iam::111111111111:user/capa", AccessKeyID: "AKIACAPA000000000000", SecretAccessKey: "capa-key"}

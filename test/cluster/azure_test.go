@@ -35,6 +35,7 @@ func group(credentialFrom string) string {
 }
 
 func TestEachLevelTakesOverFromTheOneBelow(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.apply(resource("AzureResourceGroup", "namespace: $A, name: rg", ""))
 	b := e.serve()
@@ -71,6 +72,7 @@ func TestEachLevelTakesOverFromTheOneBelow(t *testing.T) {
 }
 
 func TestOwnerReferencesAreFollowedToASOsResourceGroup(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.InstallCRDs(t, kubetest.ASO)
 	e.allow("", readClusterKinds+serveTenants+"\n- {apiGroups: [network.azure.com], resources: [virtualnetworks], verbs: [get, list, watch]}")
@@ -95,6 +97,7 @@ metadata:
 }
 
 func TestDeletingUsesTheLastCredentialWhateverBecameOfTheGroup(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	first, second := e.newApp(), e.newApp()
 	e.apply(group("first"), azureSecret("namespace: $A, name: first", first), azureSecret("namespace: $A, name: second", second),
@@ -119,6 +122,7 @@ func TestDeletingUsesTheLastCredentialWhateverBecameOfTheGroup(t *testing.T) {
 }
 
 func TestANamespaceThatCopiesAnothersClientIDGetsNothing(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newApp(e.trusting(e.a, "aso-workload"))
 	e.apply(azureSecret(secretOfA, app), core("ServiceAccount", "namespace: $A, name: aso-workload"),
@@ -138,6 +142,7 @@ func TestANamespaceThatCopiesAnothersClientIDGetsNothing(t *testing.T) {
 }
 
 func TestFederationNeedsTheServiceAccountAndOutlastsAStrayRefusal(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newApp(e.trusting(e.a, "aso-workload"))
 	e.apply(azureSecret(secretOfA, app), azureSecret(secretOfB, app), azureSecret(globalSecret, e.newApp()),
@@ -151,6 +156,7 @@ func TestFederationNeedsTheServiceAccountAndOutlastsAStrayRefusal(t *testing.T) 
 }
 
 func TestSharedFederationUsesTheBrokersTokenOnlyWhereTheOperatorSays(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.writeFile(brokerTokenFile, e.Token(t, e.system, "credbroker", "api://AzureADTokenExchange"))
 	app, global := e.newApp(e.trusting(e.system, "credbroker")), e.newApp(e.trusting(e.system, "credbroker"))
@@ -164,6 +170,7 @@ func TestSharedFederationUsesTheBrokersTokenOnlyWhereTheOperatorSays(t *testing.
 }
 
 func TestAConsistentReadSeesASecretThatTheWatchesHaveNot(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	global, own := e.newApp(), e.newApp()
 	e.apply(azureSecret(globalSecret, global))

@@ -26,6 +26,7 @@ func (b *broker) repeatsNow(target *brokerv1.Target, streamed *brokerv1.Token) {
 }
 
 func TestRotatingAnAzureSecretReachesRepliesAndStreams(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newApp()
 	e.apply(azureSecret(secretOfA, app))
@@ -43,6 +44,7 @@ func TestRotatingAnAzureSecretReachesRepliesAndStreams(t *testing.T) {
 }
 
 func TestRotatingTheKeysAtTheRootOfAChainReachesEveryNamespace(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	user := cloudsim.User{ARN: "arn:aws:iam::111111111111:user/root", AccessKeyID: "AKIAOLD0000000000000", SecretAccessKey: "old"}
 	e.Cloud.STS.SetUser(user)
@@ -64,6 +66,7 @@ func TestRotatingTheKeysAtTheRootOfAChainReachesEveryNamespace(t *testing.T) {
 }
 
 func TestEditingAnIdentityReachesRepliesAndStreams(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	first, second := e.newRole("222222222222", "first", brokerRole), e.newRole("222222222222", "second", brokerRole)
 	e.apply(controllerIdentity, role("workload", first, "allowedNamespaces: {list: [$A, $B]}"))
@@ -80,6 +83,7 @@ func TestEditingAnIdentityReachesRepliesAndStreams(t *testing.T) {
 }
 
 func TestRemovingANamespacesLabelEndsWhatItWasSelectedFor(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	arn := e.newRole("222222222222", "workload", brokerRole)
 	e.apply(controllerIdentity, role("workload", arn, "allowedNamespaces: {selector: {matchLabels: {tier: gold}}}"),
@@ -102,6 +106,7 @@ func TestRemovingANamespacesLabelEndsWhatItWasSelectedFor(t *testing.T) {
 }
 
 func TestDisablingACredentialEndsItsStreamsUntilItIsEnabled(t *testing.T) {
+	t.Parallel()
 	const disabled = ", annotations: {credbroker.dev/disabled: leaked}"
 	e := newEnvironment(t)
 	app, arn := e.newApp(), e.newRole("222222222222", "workload", brokerRole)
@@ -126,6 +131,7 @@ func TestDisablingACredentialEndsItsStreamsUntilItIsEnabled(t *testing.T) {
 }
 
 func TestDeletingAGrantEndsItsStreams(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newApp()
 	e.apply(azureSecret(secretOfA, app))
@@ -138,6 +144,7 @@ func TestDeletingAGrantEndsItsStreams(t *testing.T) {
 }
 
 func TestDisablingANamespaceEndsItsStreamsAloneUntilItIsEnabled(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app, arn := e.newApp(), e.newRole("222222222222", "workload", brokerRole)
 	e.apply(azureSecret(globalSecret, app), controllerIdentity, role("workload", arn, "allowedNamespaces: {}"))

@@ -24,7 +24,8 @@ func (e *environment) check(flags ...string) (output string, exitCode int) {
 }
 
 func TestCheckReportsOnAClusterThatHasOnlyASOAndCAPA(t *testing.T) {
-	e := newBareEnvironment(t, kubetest.Start(t))
+	t.Parallel()
+	e := newBareEnvironment(t, ownCluster(t))
 	e.InstallCRDs(t, kubetest.ASO, kubetest.CAPA)
 	if _, stderr, code := e.kubectl("delete", "--filename="+testenv.Path("deploy", "crds")); code != 0 {
 		t.Fatal(stderr)
@@ -71,6 +72,7 @@ func TestCheckReportsOnAClusterThatHasOnlyASOAndCAPA(t *testing.T) {
 }
 
 func TestCheckWarnsOfWhatAClusterLacksAndComparesItWithAFolder(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	role := resource("AWSClusterRoleIdentity", "name: workload", `roleARN: "arn:aws:iam::222222222222:role/r", allowedNamespaces: {list: [$A, gone]}`)
 	e.apply(azureSecret(secretOfA, e.newApp()), resource("AWSServiceAccountIdentity", "name: aws-workload, namespace: $A", `roleARN: "arn:aws:iam::222222222222:role/w"`),
@@ -96,6 +98,7 @@ func TestCheckWarnsOfWhatAClusterLacksAndComparesItWithAFolder(t *testing.T) {
 }
 
 func TestCheckNamesStoredVaultsAndTheIdentitiesThatCAPAsReplace(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.InstallCRDs(t, kubetest.CAPA)
 	e.allow("", readClusterKinds+serveTenants+"\n"+`- {apiGroups: [credbroker.dev], resources: [keyvaults], verbs: [list]}`)
@@ -106,7 +109,8 @@ func TestCheckNamesStoredVaultsAndTheIdentitiesThatCAPAsReplace(t *testing.T) {
 }
 
 func TestCheckNamesAStoredObjectThatTheNewCRDsRefuse(t *testing.T) {
-	e := newBareEnvironment(t, kubetest.Start(t))
+	t.Parallel()
+	e := newBareEnvironment(t, ownCluster(t))
 	if _, stderr, code := e.kubectl("delete", "--filename="+testenv.Path("deploy", "crds")); code != 0 {
 		t.Fatal(stderr)
 	}
@@ -119,6 +123,7 @@ func TestCheckNamesAStoredObjectThatTheNewCRDsRefuse(t *testing.T) {
 }
 
 func TestCheckSaysWhatItCannotReadAndReportsNothingElse(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.allow("", readClusterKinds+readGroups+federate)
 	for cause, config := range map[string]*rest.Config{
@@ -135,6 +140,7 @@ func TestCheckSaysWhatItCannotReadAndReportsNothingElse(t *testing.T) {
 }
 
 func TestServeNamesAClusterFlagThatCannotWork(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	kubeconfig := "--kubeconfig=" + kubetest.Kubeconfig(t, &rest.Config{Host: "https://" + testenv.FreeAddress(t)})
 	for words, flags := range map[string][]string{

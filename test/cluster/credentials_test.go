@@ -20,7 +20,6 @@ import (
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/fixture"
-	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
 const writeEvents = `
@@ -78,8 +77,9 @@ func (e *environment) awaitEvents(eventType string, want map[string]string) {
 }
 
 func TestOneCommandListsExactlyTheProblemsOf200TenantsAndEachOwnerIsTold(t *testing.T) {
+	t.Parallel()
 	const tenants = 200
-	e := newBareEnvironment(t, kubetest.Start(t))
+	e := newBareEnvironment(t, ownCluster(t))
 	e.allow("", readClusterKinds+serveTenants+writeEvents)
 	secretIn := func(namespace string) string { return "name: aso-credential, namespace: " + namespace }
 	withCertificate := func(app cloudsim.App, life time.Duration) string {
@@ -171,7 +171,8 @@ func TestOneCommandListsExactlyTheProblemsOf200TenantsAndEachOwnerIsTold(t *test
 }
 
 func TestStatusNamesAReplicaThatDoesNotAnswer(t *testing.T) {
-	e := newBareEnvironment(t, kubetest.Shared(t))
+	t.Parallel()
+	e := newBareEnvironment(t, sharedCluster(t))
 	e.apply(grant("namespaces: {list: [$A]}, azure: {}, allowStatus: true"), azureSecret(secretOfA, e.newApp()))
 	replicas := []*broker{e.serve(), e.serve()}
 	if output, exitCode := e.status(replicas, "--namespace="+e.b); exitCode != 1 || strings.Count(output, "CALLER_NOT_GRANTED") != 1 {
@@ -188,7 +189,8 @@ func TestStatusNamesAReplicaThatDoesNotAnswer(t *testing.T) {
 }
 
 func TestAWatchedNamespaceThatCannotBeReadIsNamedAndHidesNoOther(t *testing.T) {
-	e := newBareEnvironment(t, kubetest.Shared(t))
+	t.Parallel()
+	e := newBareEnvironment(t, sharedCluster(t))
 	e.allow("", readClusterKinds)
 	e.allow(e.system, readSecrets)
 	e.allow(e.a, serveTenants)
@@ -198,7 +200,8 @@ func TestAWatchedNamespaceThatCannotBeReadIsNamedAndHidesNoOther(t *testing.T) {
 }
 
 func TestAnEventInANamespaceThatIsBeingDeletedIsDropped(t *testing.T) {
-	e := newBareEnvironment(t, kubetest.Start(t))
+	t.Parallel()
+	e := newBareEnvironment(t, ownCluster(t))
 	e.allow("", readClusterKinds+serveTenants+writeEvents)
 	e.apply(grant(""), fixture.AzureIDs(e.a, "typo", "app", "AZURE_CLIENT_SECERT: x"), fixture.AzureIDs(e.b, "typo", "app", "AZURE_CLIENT_SECERT: x"))
 	// No controller runs here to finish the deletion.

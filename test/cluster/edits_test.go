@@ -109,8 +109,12 @@ var tools = map[string]func(e *environment, manifests string){
 
 // onEachVersion runs a test on the newest API server, and on the oldest that is supported.
 func onEachVersion(t *testing.T, test func(t *testing.T, c *kubetest.Cluster, oldest bool)) {
-	t.Run("newest", func(t *testing.T) { test(t, kubetest.Shared(t), false) })
-	t.Run("oldest", func(t *testing.T) { test(t, kubetest.StartOldest(t), true) })
+	for version, cluster := range map[string]func(*testing.T) *kubetest.Cluster{"newest": sharedCluster, "oldest": oldestCluster} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			test(t, cluster(t), version == "oldest")
+		})
+	}
 }
 
 func manifestOf(kind, name, spec string) string {
@@ -153,6 +157,7 @@ func (e *environment) gets() func(kind, name string) string {
 }
 
 func TestNoToolTurnsASlipIntoMoreAccess(t *testing.T) {
+	t.Parallel()
 	onEachVersion(t, func(t *testing.T, c *kubetest.Cluster, _ bool) {
 		for tool, write := range tools {
 			t.Run(tool, func(t *testing.T) {
@@ -209,6 +214,7 @@ func TestNoToolTurnsASlipIntoMoreAccess(t *testing.T) {
 }
 
 func TestAListOfRolesBesideAWSIsRefusedUnlessItIsStored(t *testing.T) {
+	t.Parallel()
 	onEachVersion(t, func(t *testing.T, c *kubetest.Cluster, oldest bool) {
 		e := newBareEnvironment(t, c)
 		const pair = "awsRoleIdentities: [r], "
@@ -224,6 +230,7 @@ func TestAListOfRolesBesideAWSIsRefusedUnlessItIsStored(t *testing.T) {
 }
 
 func TestStoredObjectsKeepTheirMeaningAndCanBeDisabledAndDeleted(t *testing.T) {
+	t.Parallel()
 	stored := []struct {
 		kind, spec string
 		serves     bool

@@ -4,10 +4,12 @@
 package cluster_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/uuid"
@@ -19,7 +21,34 @@ import (
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
-func TestMain(m *testing.M) { kubetest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "1000") // The locks below are the limit. Tests that wait for one would use up a lower one.
+	kubetest.Main(m)
+}
+
+// Tests mostly wait, so three run at once, each on another API server. Those on the same server run
+// one at a time, since they share cluster-scoped names.
+var sharedInUse, oldestInUse, ownInUse sync.Mutex
+
+func lockUntilEnd(t *testing.T, mu *sync.Mutex) {
+	mu.Lock()
+	t.Cleanup(mu.Unlock)
+}
+
+func sharedCluster(t *testing.T) *kubetest.Cluster {
+	lockUntilEnd(t, &sharedInUse)
+	return kubetest.Shared(t)
+}
+
+func oldestCluster(t *testing.T) *kubetest.Cluster {
+	lockUntilEnd(t, &oldestInUse)
+	return kubetest.SharedOldest(t)
+}
+
+func ownCluster(t *testing.T) *kubetest.Cluster {
+	lockUntilEnd(t, &ownInUse)
+	return kubetest.Start(t)
+}
 
 const (
 	caller = "spiffe://cluster.local/ns/platform/sa/controller"
@@ -50,8 +79,7 @@ const (
 	serveTenants = readSecrets + readGroups + federate
 )
 
-// environment is one test's namespaces in a cluster, and its own clouds. Tests that share a
-// cluster run one at a time, since they also share cluster-scoped names.
+// environment is one test's namespaces in a cluster, and its own clouds.
 type environment struct {
 	*kubetest.Cluster
 	*brokertest.Kit
@@ -69,7 +97,7 @@ type environment struct {
 // in the tenants' namespaces.
 func newEnvironment(t *testing.T) *environment {
 	t.Helper()
-	e := newBareEnvironment(t, kubetest.Shared(t))
+	e := newBareEnvironment(t, sharedCluster(t))
 	e.apply(grant("namespaces: {list: [$A, $B]}, azure: {allowGlobal: true}, aws: {allowSources: ['*']}"))
 	return e
 }

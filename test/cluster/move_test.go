@@ -29,8 +29,9 @@ const (
 )
 
 func TestTheClusterAPIExampleServesTheSameAccountsAfterAMove(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "kubectl")
-	from, to := newBareEnvironment(t, kubetest.Shared(t)), newBareEnvironment(t, kubetest.Start(t))
+	from, to := newBareEnvironment(t, sharedCluster(t)), newBareEnvironment(t, kubetest.Start(t))
 	roles := map[string]string{
 		"AWSClusterRoleIdentity/fleet-staging":    "arn:aws:iam::222222222222:role/cluster-api",
 		"AWSClusterRoleIdentity/fleet-production": "arn:aws:iam::333333333333:role/cluster-api",
@@ -53,7 +54,7 @@ func TestTheClusterAPIExampleServesTheSameAccountsAfterAMove(t *testing.T) {
 
 	to.Apply(t, core("Namespace", "name: fleet"))
 	_, _, code := testenv.Run(t, []string{"KUBECONFIG=" + kubetest.Kubeconfig(t, from.Config), "KUBECACHEDIR=" + t.TempDir()},
-		testenv.Program(t, "bash"), "-ec", manual.Block(t, "how-to/clusterctl-move.md", "ownerReferences"))
+		testenv.Program(t, "bash"), "-ec", manual.Block(t, "how-to/migrating.md", "ownerReferences"))
 	if code != 0 {
 		t.Fatalf("the manual's command ended with code %d", code)
 	}

@@ -63,6 +63,7 @@ var writers = map[string]func(e *environment, manifest string){
 }
 
 func TestAllowedNamespacesMeansTheSameAfterARoundTrip(t *testing.T) {
+	t.Parallel()
 	for _, group := range []string{"credbroker", "capa"} {
 		t.Run(group, func(t *testing.T) {
 			e := newEnvironment(t)

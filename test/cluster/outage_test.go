@@ -11,6 +11,7 @@ import (
 )
 
 func TestWithoutTheAPIServerTokensAreServedUntilMaxStalenessAndAgainWhenItReturns(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app, rotated := e.newApp(), e.newApp()
 	e.apply(azureSecret(secretOfA, app))
@@ -37,6 +38,7 @@ func TestWithoutTheAPIServerTokensAreServedUntilMaxStalenessAndAgainWhenItReturn
 }
 
 func TestBeforeTheFirstSyncNoDefaultIdentityIsServed(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	own := e.newApp()
 	e.apply(controllerIdentity, azureSecret(globalSecret, e.newApp()), azureSecret(secretOfA, own))
@@ -56,6 +58,7 @@ func TestBeforeTheFirstSyncNoDefaultIdentityIsServed(t *testing.T) {
 }
 
 func TestAForbiddenKindIsNeverTakenForAnAbsentObject(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	ofNamespace, ofGroup := e.newApp(), e.newApp()
 	e.apply(azureSecret(secretOfA, ofNamespace), azureSecret("namespace: $A, name: of-group", ofGroup), group("of-group"))
@@ -72,6 +75,7 @@ func TestAForbiddenKindIsNeverTakenForAnAbsentObject(t *testing.T) {
 }
 
 func TestWithWatchedNamespacesNoOtherFallsBackToTheGlobalCredential(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	roleless := e.Namespace(t, "roleless")
 	global, federated := e.newApp(), e.newApp(e.trusting(e.a, "aso-workload"))

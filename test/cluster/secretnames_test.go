@@ -13,6 +13,7 @@ const readNamedSecrets = `
 - {apiGroups: [""], resources: [secrets], resourceNames: [aso-credential, listed], verbs: [get, list, watch]}`
 
 func TestWithSecretNamesNoOtherIsReadOrTakenForAbsent(t *testing.T) {
+	t.Parallel()
 	for name, watched := range map[string]bool{"in the whole cluster": false, "in a few namespaces": true} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnvironment(t)

@@ -44,6 +44,7 @@ func (e *environment) newAppOfTheBroker() cloudsim.App {
 }
 
 func TestManyNamespacesShareOneAzureIdentityAndLeaveItOneAtATime(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newAppOfTheBroker()
 	namespaces, selector := e.labelledNamespaces()
@@ -76,6 +77,7 @@ func TestManyNamespacesShareOneAzureIdentityAndLeaveItOneAtATime(t *testing.T) {
 }
 
 func TestATenantCannotReachASharedIdentityByAnotherRoute(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newAppOfTheBroker()
 	app.Secrets, app.ExtraTenants = []string{"of-the-identity"}, []string{fx.GUID("other tenant")}
@@ -109,6 +111,7 @@ func TestATenantCannotReachASharedIdentityByAnotherRoute(t *testing.T) {
 }
 
 func TestASharedIdentityIsReadyOnlyWithAUsableSecret(t *testing.T) {
+	t.Parallel()
 	const metadata = "namespace: $SYSTEM, name: previews"
 	e := newEnvironment(t)
 	e.allowStatus()
@@ -126,6 +129,7 @@ func TestASharedIdentityIsReadyOnlyWithAUsableSecret(t *testing.T) {
 }
 
 func TestManyNamespacesOnOneRoleEachGetTheirOwnSession(t *testing.T) {
+	t.Parallel()
 	const arn = "arn:aws:iam::222222222222:role/tenants"
 	e := newEnvironment(t)
 	jump := e.newRole("111111111111", "jump", brokerRole)

@@ -60,6 +60,7 @@ func (e *environment) awaitReady(manifest, want string) {
 }
 
 func TestAnInvalidObjectFailsAloneWithItsReasonInReadyAndExplain(t *testing.T) {
+	t.Parallel()
 	const message = "AWSClusterRoleIdentity/typo is invalid: spec.allowedNamespaces.selector.matchLabel is not a field"
 	e := newEnvironment(t)
 	e.allowStatus()
@@ -86,6 +87,7 @@ func TestAnInvalidObjectFailsAloneWithItsReasonInReadyAndExplain(t *testing.T) {
 }
 
 func TestReadyComesBackAfterAnObjectIsReplacedOrItsStatusIsLost(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.allowStatus()
 	e.apply(controllerIdentity)
@@ -101,6 +103,7 @@ func TestReadyComesBackAfterAnObjectIsReplacedOrItsStatusIsLost(t *testing.T) {
 }
 
 func TestOneReplicaWritesStatusAndItsSuccessorRewritesNothing(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.allowStatus()
 	first := e.serve("--write-status")
@@ -127,6 +130,7 @@ func TestOneReplicaWritesStatusAndItsSuccessorRewritesNothing(t *testing.T) {
 }
 
 func TestWithCAPAsKindsOnlyOursGetAStatus(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.InstallCRDs(t, kubetest.CAPA)
 	e.allowStatus()
@@ -151,6 +155,7 @@ func TestWithCAPAsKindsOnlyOursGetAStatus(t *testing.T) {
 }
 
 func TestWritersThatAreForbiddenDoNotStopServing(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	app := e.newApp()
 	e.apply(azureSecret(secretOfA, app))
@@ -161,6 +166,7 @@ func TestWritersThatAreForbiddenDoNotStopServing(t *testing.T) {
 }
 
 func TestAnExistingControllerIdentityIsNotWidened(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.allow("", readClusterKinds+serveTenants+createControllerIdentity)
 	e.apply(resource("AWSClusterControllerIdentity", "name: default", "allowedNamespaces: {list: [$A]}"))
@@ -171,6 +177,7 @@ func TestAnExistingControllerIdentityIsNotWidened(t *testing.T) {
 }
 
 func TestAJumpRoleStaysASourceAfterARestartUntilThatIsLifted(t *testing.T) {
+	t.Parallel()
 	e := newEnvironment(t)
 	e.allowStatus()
 	arn := e.newRole("111111111111", "jump", brokerRole)

@@ -9,7 +9,6 @@ import (
 	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/internal/sim/cloudsim"
 	"github.com/credbroker/credbroker/internal/testenv"
-	"github.com/credbroker/credbroker/internal/testenv/kubetest"
 )
 
 // releasedCRDs returns a folder with the CRDs of the last release, from the repository's history.
@@ -30,8 +29,9 @@ func releasedCRDs(t *testing.T) string {
 }
 
 func TestTheBrokerServesOnTheReleasesCRDsAndNoticesTheNewOnes(t *testing.T) {
+	t.Parallel()
 	const webRole = "arn:aws:iam::222222222222:role/web"
-	e := newBareEnvironment(t, kubetest.Start(t))
+	e := newBareEnvironment(t, ownCluster(t))
 	crds := testenv.Path("deploy", "crds")
 	if _, stderr, code := e.kubectl("delete", "--filename="+crds); code != 0 {
 		t.Fatal(stderr)

@@ -1,4 +1,4 @@
-// Package compat checks the promises in docs/reference/compatibility.md. It runs the programs of the last
+// Package compat checks the promises in docs/background/promises.md#compatibility. It runs the programs of the last
 // release's manual, and compares what that manual names, and what users stored, with baselines in testdata.
 package compat
 
@@ -35,7 +35,7 @@ func (c change) verify(t *testing.T) {
 	if *update {
 		testenv.NoError(t, c.update(*reset))
 	} else if len(c.breaks) > 0 {
-		t.Errorf("this breaks the promises in docs/reference/compatibility.md:\n%s", strings.Join(c.breaks, "\n"))
+		t.Errorf("this breaks the promises in docs/background/promises.md#compatibility:\n%s", strings.Join(c.breaks, "\n"))
 	}
 }
 

@@ -20,20 +20,7 @@ func TestCommandsAndFlagsStayCompatible(t *testing.T) {
 			queue = append(queue, slices.Concat(args, strings.Fields(line)[:1]))
 		}
 	}
-	const baseline = "testdata/commands.txt"
-	c := changeFrom(t, baseline, features)
-	c.record = func() error { return writeBaseline(baseline, withoutUnshownFlags(t, features)) }
-	c.verify(t)
-}
-
-// withoutUnshownFlags drops the flags that the manual never names, since they are not promised.
-func withoutUnshownFlags(t *testing.T, features []string) []string {
-	flagName := regexp.MustCompile(`--[\w-]+`)
-	shown := flagName.FindAllString(manualText(t), -1)
-	return slices.DeleteFunc(features, func(feature string) bool {
-		name := flagName.FindString(feature)
-		return name == "--help" || name != "" && !slices.Contains(shown, name)
-	})
+	changeFrom(t, "testdata/commands.txt", features).verify(t)
 }
 
 var (

@@ -142,9 +142,9 @@ func TestSavingAManifestChangesRepliesAndStreams(t *testing.T) {
 }
 
 // Each comment in a block is a part of what the block prints.
-func TestTheCommandsOnTheGrpcurlPage(t *testing.T) {
+func TestTheManualsGrpcurlCommands(t *testing.T) {
 	testenv.Program(t, "grpcurl")
-	page, err := os.ReadFile(testenv.Path("docs/how-to/grpcurl.md"))
+	page, err := os.ReadFile(testenv.Path("docs/how-to/plain-grpc.md"))
 	testenv.NoError(t, err)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	d := startDev(t, t.TempDir())

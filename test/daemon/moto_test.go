@@ -3,7 +3,6 @@ package daemon_test
 import (
 	"encoding/json"
 	"errors"
-	"net"
 	"strings"
 	"testing"
 
@@ -20,19 +19,8 @@ import (
 
 // moto is an STS that this project did not write.
 func TestMotoAcceptsTheTrustPoliciesThatExplainPrintsForAChain(t *testing.T) {
-	host, port, err := net.SplitHostPort(testenv.FreeAddress(t))
-	testenv.NoError(t, err)
-	moto := testenv.Start(t, []string{"INITIAL_NO_AUTH_ACTION_COUNT=3"}, testenv.Program(t, "moto_server"), "-H", host, "-p", port)
-	url := moto.Await(t, `Running on (http://[\d.:]+)`)[1]
-	setUp := func(keys []string, roles ...string) []string {
-		env := []string{"AWS_ENDPOINT_URL=" + url, "AWS_DEFAULT_REGION=us-east-1", "AWS_ACCESS_KEY_ID=" + keys[0], "AWS_SECRET_ACCESS_KEY=" + keys[1]}
-		stdout, stderr, code := testenv.Run(t, env, testenv.Program(t, "python"), append([]string{"testdata/moto_setup.py"}, roles...)...)
-		if code != 0 {
-			t.Fatal(stderr)
-		}
-		return strings.Fields(stdout)
-	}
-	keys := setUp([]string{"none", "none"})
+	moto := testenv.StartMoto(t)
+	url, keys := moto.URL, moto.Keys
 
 	inMoto := strings.NewReplacer(fx.Account, "123456789012", "role/wrong", "role/prod", "role/shortcut", "role/prod").Replace
 	socket := socketPath(t)
@@ -55,7 +43,7 @@ func TestMotoAcceptsTheTrustPoliciesThatExplainPrintsForAChain(t *testing.T) {
 		testenv.NoError(t, policies.Decode(&policy))
 		roles = append(roles, name+"="+string(policy))
 	}
-	setUp(keys, roles...)
+	moto.AddRoles(t, roles...)
 
 	broker, err := client.New("unix://"+socket, client.Options{})
 	testenv.NoError(t, err)

@@ -1,17 +1,28 @@
 package daemon_test
 
 import (
+	"os"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/credbroker/credbroker/internal/testenv"
+	"github.com/credbroker/credbroker/test/internal/manual"
 )
 
-// readmeBlocks returns the README's code blocks in one language. There must be at least one.
-func readmeBlocks(t *testing.T, language string) []string {
+func read(t *testing.T, path string) string {
 	t.Helper()
-	blocks := firstGroups("(?s)```"+language+"\n(.*?)```", read(t, testenv.Path("README.md")))
+	content, err := os.ReadFile(path)
+	testenv.NoError(t, err)
+	return string(content)
+}
+
+// readmeBlocks returns the README's code blocks in one language. There must be at least one.
+func readmeBlocks(t *testing.T, language string) (blocks []string) {
+	t.Helper()
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, testenv.Path("README.md")), -1) {
+		blocks = append(blocks, match[1])
+	}
 	if len(blocks) == 0 {
 		t.Fatalf("the README has no %s block", language)
 	}
@@ -41,4 +52,11 @@ func TestTheCommandsInTheREADMEPrintWhatItShows(t *testing.T) {
 			testenv.WantMentions(t, p.Stdout.String(), strings.Split(shown, "...\n")...)
 		}
 	}
+}
+
+func TestTheLoginGuidesCredentialHelperWorksAgainstDev(t *testing.T) {
+	testenv.Program(t, "jq")
+	p := startDev(t, t.TempDir()).run(manual.Block(t, "how-to/logins.md", "docker-credential-credbroker"))
+	p.Wait(t)
+	testenv.WantMentions(t, p.Stdout.String(), `"ServerURL": "example.azurecr.io"`, `"Username": "AWS"`)
 }

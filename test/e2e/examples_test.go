@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -95,12 +96,22 @@ func (e *environment) testSTSEndpoint(n tenant) {
 	e.expectOwners(e.awaitWorkload(pod, "aws"), roleARN)
 }
 
+func entraGuidesPod(t testing.TB, clientID string) corev1.PodSpec {
+	var pod corev1.Pod
+	manifest := strings.Replace(manual.Manifest(t, entraPod.page, entraPod.part), "$AZURE_CLIENT_ID", clientID, 1)
+	testenv.NoError(t, yaml.UnmarshalStrict([]byte(manifest), &pod))
+	return pod.Spec
+}
+
+// This test needs no cluster.
+func TestTheEntraGuidesPodHasItsTenantsClientID(t *testing.T) {
+	testenv.WantMentions(t, fmt.Sprint(entraGuidesPod(t, "own-id").Containers[0].Env), "AZURE_CLIENT_ID own-id")
+}
+
 func (e *environment) testEntraEndpoint(n tenant) {
 	e.step("a pod with no sidecar uses the Entra endpoint")
 	e.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %s, name: app}}", n.namespace)
-	lines := strings.Replace(manual.Block(e.t, entraPodLines.page, entraPodLines.part), "00000000-0000-0000-0000-00000000000a", n.clientID, 1)
-	var guide corev1.PodSpec
-	testenv.NoError(e.t, yaml.UnmarshalStrict([]byte("  containers:\n  - name: app\n"+lines), &guide))
+	guide := entraGuidesPod(e.t, n.clientID)
 	pod := workloadPod(n.namespace, "entra")
 	pod.Spec.ServiceAccountName, pod.Spec.Volumes = "app", guide.Volumes
 	pod.Spec.Containers[0].Env, pod.Spec.Containers[0].VolumeMounts = guide.Containers[0].Env, guide.Containers[0].VolumeMounts
@@ -110,7 +121,7 @@ func (e *environment) testEntraEndpoint(n tenant) {
 		_, err := e.tryWorkload(pod, "entra")
 		return testenv.Mentions(fmt.Sprint(err), "credbroker: CALLER_NOT_GRANTED")
 	})
-	e.applyUntilTheEnd("%s", manual.Block(e.t, entraGrant.page, entraGrant.part))
+	e.applyUntilTheEnd("%s", manual.Manifest(e.t, entraGrant.page, entraGrant.part))
 	e.expectOwners(e.awaitWorkload(pod, "entra"), n.clientID)
 }
 

@@ -14,7 +14,6 @@ const system = "credbroker-system"
 const (
 	installPage      = "how-to/install.md"
 	certificatesPage = "how-to/certificates.md"
-	operationsPage   = "how-to/operations.md"
 	entraPage        = "how-to/entra-endpoint.md"
 	proxyPage        = "how-to/proxy.md"
 	runbooksPage     = "how-to/runbooks.md"
@@ -39,7 +38,7 @@ var (
 	removeCRDs             = command(installPage, "--filename deploy/crds")
 
 	issueCertificate = command(certificatesPage, "kind: Certificate")
-	copyCertificate  = command(certificatesPage, "jq ")
+	copyCertificate  = command(certificatesPage, "jq --arg name")
 
 	tutorialCertificates = command(tutorialPage, "credbroker certs")
 	tutorialInstall      = command(tutorialPage, "helm install")
@@ -47,22 +46,23 @@ var (
 	tutorialTenant       = command(tutorialPage, "kind: Namespace")
 	tutorialDiff         = command(tutorialPage, "--diff")
 	tutorialPod          = command(tutorialPage, "kind: Pod")
+	tutorialApplyPod     = command(tutorialPage, "apply --filename app.yaml")
 	tutorialPodLog       = command(tutorialPage, "logs app")
 	tutorialOtherTenant  = command(tutorialPage, "exec app")
 	tutorialAuditLog     = command(tutorialPage, "logs --selector")
 
 	entraGrant      = command(entraPage, "name: azure-apps")
-	entraPodLines   = command(entraPage, "AZURE_FEDERATED_TOKEN_FILE")
+	entraPod        = command(entraPage, "AZURE_FEDERATED_TOKEN_FILE")
 	enableInjection = command(proxyPage, "injection.enabled=true")
 
 	addOnCallPod = command(runbooksPage, "on-call.yaml")
 	askForStatus = command(runbooksPage, "exec deployment/on-call")
 
-	useTrustBundle      = command(operationsPage, "tls.caConfigMap=")
-	replaceChartCA      = command(operationsPage, "delete secret credbroker-ca")
-	publishBundle       = command(operationsPage, "--rawfile")
-	reissueCertificates = command(operationsPage, "get certificates")
-	dropOldCA           = command(operationsPage, "cp new-ca.crt")
+	useTrustBundle      = command(certificatesPage, "tls.caConfigMap=")
+	replaceChartCA      = command(certificatesPage, "delete secret credbroker-ca")
+	publishBundle       = command(certificatesPage, "--rawfile")
+	reissueCertificates = command(certificatesPage, "get certificates")
+	dropOldCA           = command(certificatesPage, "cp new-ca.crt")
 )
 
 // A block names a block of the manual, by its page and by a part of its text.

@@ -22,6 +22,7 @@ func testTutorial(e *environment) {
 	}
 	testenv.WantMentions(e.t, e.paste(tutorialDiff), "team-a/aso-credential")
 	e.paste(tutorialPod, "APP_IMAGE="+workloadImage)
+	e.paste(tutorialApplyPod)
 	var log string
 	e.await(func() (err error) {
 		log, err = e.tryPaste(tutorialPodLog)

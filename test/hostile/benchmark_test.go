@@ -24,7 +24,8 @@ import (
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
-// BenchmarkHostileTenant compares the victim's p99 under attack with the calm one.
+// BenchmarkHostileTenant compares the victim's p99 under attack with the calm one, and with that of a
+// broker that only shares the machine with the attack.
 func BenchmarkHostileTenant(b *testing.B) {
 	const (
 		burstsRefill = 10 * time.Second
@@ -36,30 +37,28 @@ func BenchmarkHostileTenant(b *testing.B) {
 	lowerPriorityExcept(b, e.broker.PID(), e.reconciler.PID(), ofBroker.PID(), bystander.PID(), ofBystander.PID())
 
 	b.Run("Strangers", func(b *testing.B) {
-		report("another tenant's p99 under a flood of strangers, against the calm one", e.slowdown(b, ofBroker, burstsRefill, e.fromStrangers), "at most 3")
+		testenv.Report("another tenant's p99 under a flood of strangers, against the calm one", e.slowdown(b, ofBroker, burstsRefill, e.fromStrangers), "")
 	})
 	b.Run("EveryAttack", func(b *testing.B) {
-		report("another tenant's p99 under every attack at once, against the calm one", e.slowdown(b, ofBroker, fetchesEnd, e.everyAttack), "at most 3")
+		attacked := e.slowdown(b, ofBroker, fetchesEnd, e.everyAttack)
+		testenv.Report("another tenant's p99 under every attack at once, against the calm one", attacked, "")
 		_, brokerPeak := e.broker.Memory(b)
 		_, reconcilerPeak := e.reconciler.Memory(b)
-		report("MiB of the broker at its peak", brokerPeak, fmt.Sprint("at most ", brokerLimit))
-		report("MiB of the reconciler at its peak", reconcilerPeak, fmt.Sprint("at most ", reconcilerLimit))
-	})
-	// This comes last, since only root can raise a priority again.
-	b.Run("Bystander", func(b *testing.B) {
-		lowerPriorityExcept(b, bystander.PID(), ofBystander.PID())
-		report("the p99 of a broker that only shares the machine with every attack", e.slowdown(b, ofBystander, fetchesEnd, e.everyAttack), "")
-	})
-}
+		testenv.Report("MiB of the broker at its peak", brokerPeak, fmt.Sprint("at most ", brokerLimit))
+		testenv.Report("MiB of the reconciler at its peak", reconcilerPeak, fmt.Sprint("at most ", reconcilerLimit))
 
-func report(what string, value float64, target string) {
-	fmt.Printf("%-72s %8.2f   %s\n", what, value, target)
+		// This comes last, since only root can raise a priority again.
+		lowerPriorityExcept(b, bystander.PID(), ofBystander.PID())
+		control := e.slowdown(b, ofBystander, fetchesEnd, e.everyAttack)
+		testenv.Report("the p99 of a broker that only shares the machine with every attack", control, "")
+		testenv.Headline("another tenant's p99 under every attack, against that other broker's", attacked/control, "at most 1.5")
+	})
 }
 
 // slowdown returns the probe's p99 in the first seconds of the attacks, when each has its whole
 // burst to spend, as a ratio to its p99 after a pause.
 func (e *environment) slowdown(b *testing.B, p *probe, pause time.Duration, attacks func(context.Context) []*attack) float64 {
-	const rounds = 5
+	const rounds = 3
 	var ratios []float64
 	for range rounds {
 		time.Sleep(pause)

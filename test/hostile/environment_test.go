@@ -25,7 +25,7 @@ import (
 // The two namespaces.
 const hostile, victim = "hostile", "victim"
 
-// The chart's memory limits, in MiB.
+// In MiB: half of the chart's limit for the broker, which is sized for 100,000 tenants, and all of the reconciler's.
 const brokerLimit, reconcilerLimit = 1024, 512
 
 const cacheEntries = 1000

@@ -70,7 +70,7 @@ func TestAHostileTenantHurtsNobodyElse(t *testing.T) {
 	_, reconcilerPeak := e.reconciler.Memory(t)
 	t.Logf("the broker peaked at %.0f MiB, and the reconciler at %.0f", brokerPeak, reconcilerPeak)
 	if brokerPeak > brokerLimit || reconcilerPeak > reconcilerLimit {
-		t.Errorf("the chart's limits are %d and %d MiB", brokerLimit, reconcilerLimit)
+		t.Errorf("the limits are %d and %d MiB", brokerLimit, reconcilerLimit)
 	}
 }
 

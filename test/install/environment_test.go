@@ -27,6 +27,7 @@ type environment struct {
 	*brokertest.Clouds
 	t          *testing.T
 	kubeconfig string // the administrator's
+	chart      string // what install installs
 
 	// services maps NAME.NAMESPACE.svc:PORT to the address of a running pod.
 	services map[string]string
@@ -34,7 +35,7 @@ type environment struct {
 
 func newEnvironment(t *testing.T, cluster *kubetest.Cluster) *environment {
 	t.Helper()
-	e := &environment{Cluster: cluster, t: t, kubeconfig: kubetest.Kubeconfig(t, cluster.Config), Clouds: brokertest.StartClouds(t), services: map[string]string{}}
+	e := &environment{Cluster: cluster, t: t, chart: chart, kubeconfig: kubetest.Kubeconfig(t, cluster.Config), Clouds: brokertest.StartClouds(t), services: map[string]string{}}
 	cluster.InstallCRDs(t, certmanager.CRDs, "testdata/podmonitor-crd.yaml")
 	e.TrustCluster(cluster.Issuer(t))
 	return e
@@ -78,7 +79,7 @@ func (e *environment) cloudValues() string {
 // install installs the chart on the simulated clouds, until the test ends, and returns its notes.
 func (e *environment) install(release, namespace string, values ...string) string {
 	e.t.Helper()
-	args := []string{"install", release, chart, "--namespace=" + namespace}
+	args := []string{"install", release, e.chart, "--namespace=" + namespace}
 	for _, content := range append(values, e.cloudValues()) {
 		args = append(args, "--values="+tempFile(e.t, content))
 	}

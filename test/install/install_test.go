@@ -129,8 +129,11 @@ broker:
 	r.stop()
 }
 
+// This one installs a release's archive, and not the checkout's folder.
 func TestTheChartsRightsAreEnoughForAFewNamespaces(t *testing.T) {
-	e := newEnvironment(t, kubetest.Shared(t))
+	e, dist := newEnvironment(t, kubetest.Shared(t)), t.TempDir()
+	run(t, nil, testenv.Program(t, "make"), "-C", testenv.Path(), "dist-chart", "VERSION=v1.2.3", "DIST="+dist)
+	e.chart = dist + "/credbroker-1.2.3.tgz"
 	e.createRestricted("narrow")
 	served, other := e.addTenant("narrow-served"), e.addTenant("narrow-other")
 	e.install("narrow", "narrow", "watchNamespaces: [narrow-served]", releaseValues)

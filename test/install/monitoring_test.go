@@ -66,8 +66,10 @@ func TestEachAlertFiresInATestAndHasARunbook(t *testing.T) {
 		if !strings.Contains(tests, fmt.Sprintf("alertname=%q", r.Alert)) {
 			t.Errorf("%s fires in no test", r.Alert)
 		}
-		if !strings.Contains(runbooks, "# "+r.Alert+"\n") || r.Annotations["runbook"] != "docs/how-to/runbooks.md#"+strings.ToLower(r.Alert) {
-			t.Errorf("%s has no runbook, or does not point to it", r.Alert)
+		heading := strings.ReplaceAll(strings.TrimPrefix(r.Annotations["runbook"], "docs/how-to/runbooks.md#"), "-", " ")
+		_, section, _ := strings.Cut(strings.ToLower(runbooks), "# "+heading+"\n")
+		if section, _, _ = strings.Cut(section, "\n#"); !strings.Contains(section, "`"+strings.ToLower(r.Alert)+"`") {
+			t.Errorf("%s points to no section of the runbooks that names it", r.Alert)
 		}
 	}
 }

@@ -123,7 +123,7 @@ func TestTheReleasedValuesRenderAsTheDefaultsDo(t *testing.T) {
 	reused := filepath.Join(t.TempDir(), "credbroker")
 	run(t, nil, "cp", "-RL", chart, reused)
 	testenv.NoError(t, os.WriteFile(filepath.Join(reused, "values.yaml"), []byte(readFile(t, "testdata/released-values.yaml")), 0o600))
-	const changedDefaults = "{templateCRDs: false, keyvault: {clusterName: west}}"
+	const changedDefaults = "{templateCRDs: false, broker: {resources: {limits: {memory: 2Gi}}}, keyvault: {clusterName: west}}"
 	got := run(t, helmEnv(t, os.DevNull), testenv.Program(t, "helm"),
 		"template", "credbroker", reused, "--namespace=credbroker-system", "--values="+tempFile(t, changedDefaults))
 	if diff := cmp.Diff(string(render(t, changedDefaults)), got); diff != "" {

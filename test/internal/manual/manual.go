@@ -28,6 +28,16 @@ func Block(t testing.TB, page, part string) string {
 	return ""
 }
 
+// Manifest returns the here-document of the first block of a page that contains part.
+func Manifest(t testing.TB, page, part string) string {
+	t.Helper()
+	_, document, found := strings.Cut(Block(t, page, part), "<<EOF\n")
+	if !found {
+		t.Fatalf("the block with %q in docs/%s has no here-document", part, page)
+	}
+	return strings.TrimSuffix(document, "EOF\n")
+}
+
 func blocksIn(t testing.TB, page, languages string) (blocks []string) {
 	t.Helper()
 	text, err := os.ReadFile(testenv.Path("docs", page))

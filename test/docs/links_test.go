@@ -1,4 +1,4 @@
-package daemon_test
+package docs_test
 
 import (
 	"io/fs"
@@ -17,6 +17,21 @@ var (
 	codeSpan        = regexp.MustCompile("`[^`]*`")
 	leftOutOfAnchor = regexp.MustCompile(`[^\w -]`)
 )
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	testenv.NoError(t, err)
+	return string(content)
+}
+
+// firstGroups returns the first group of each match, sorted and without repeats.
+func firstGroups(pattern, text string) (groups []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		groups = append(groups, match[1])
+	}
+	return slices.Compact(slices.Sorted(slices.Values(groups)))
+}
 
 // filesEndingIn returns the project's own files that have one of the suffixes.
 func filesEndingIn(t *testing.T, suffixes ...string) (paths []string) {
