@@ -126,14 +126,6 @@ func (rs *resolution) chooseTenant(source *object.Object, c *object.AzureSecret)
 		"cannot be used in tenant %s, which options.azure.tenant_id names: %s", tenant, fix)
 }
 
-// checkSecret is checkValid for an Azure Secret, whose certificate may outlast the caller's deadline.
-func (rs *resolution) checkSecret(o *object.Object, problems object.Problems) error {
-	if len(problems) > 0 && rs.ctx.Err() != nil {
-		return refusal.New(brokerv1.ReasonNotSynced, o.Name, "was not read before the call ended: try again").Because(rs.ctx.Err())
-	}
-	return checkValid(o, problems)
-}
-
 // readAzureSecret makes the checks of a Secret that do not depend on the request.
 func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, plan.Common, error) {
 	common := commonOf(o)
@@ -148,7 +140,7 @@ func (rs *resolution) readAzureSecret(o *object.Object) (*object.AzureSecret, pl
 		}
 	}
 	c, problems := read(o.Secret, rs.ctx)
-	if err := rs.checkSecret(o, problems); err != nil {
+	if err := checkValid(o, problems); err != nil {
 		return nil, common, err
 	}
 	if err := rs.checkEndpoints(o, c); err != nil {

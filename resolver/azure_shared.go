@@ -104,7 +104,7 @@ func (rs *resolution) readSharedIdentity(o *object.Object) (*object.AzureSecret,
 		}
 		dependOn(&common, secret.Life, secret.Revision)
 		material, problems := secret.Secret.AsSharedIdentitySecret(rs.ctx)
-		if err := rs.checkSecret(secret, problems); err != nil {
+		if err := checkValid(secret, problems); err != nil {
 			return nil, common, err
 		}
 		rs.pass(secret.Name, "holds the credential of ", o.Name)

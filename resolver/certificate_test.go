@@ -13,7 +13,6 @@ import (
 	"github.com/credbroker/credbroker/resolver"
 )
 
-// A request that waited for the file to time out would get CREDENTIAL_INVALID.
 func TestARequestForASlowCertificateEndsWithItsCaller(t *testing.T) {
 	namespace := strings.ToLower(rand.Text())
 	slow := func(namespace, name string) string {
@@ -23,7 +22,7 @@ func TestARequestForASlowCertificateEndsWithItsCaller(t *testing.T) {
 		r := newResolver(t, open(t, resolver.Kinds{}, fx.GrantAll(), fx.Namespace(namespace), secret), resolver.Config{})
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		defer cancel()
-		if _, err := r.Resolve(ctx, fx.Caller, new(testenv.Must(r.Parse(fx.Azure(namespace, nil), nil)))); reasonOf(err) != brokerv1.ReasonNotSynced {
+		if _, err := r.Resolve(ctx, fx.Caller, new(testenv.Must(r.Parse(fx.Azure(namespace, nil), nil)))); reasonOf(err) != brokerv1.ReasonRateLimited || !strings.Contains(err.Error(), "still being opened") {
 			t.Errorf("got %v", err)
 		}
 	}

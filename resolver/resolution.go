@@ -101,6 +101,9 @@ func checkUsable(o *object.Object) error {
 }
 
 func checkValid(o *object.Object, problems object.Problems) error {
+	if problems.MayEnd() { // A client must not drop its token because certificates wait for their turn.
+		return refuseFields(brokerv1.ReasonRateLimited, o, "cannot be used yet", problems)
+	}
 	return refuseFields(brokerv1.ReasonCredentialInvalid, o, "is invalid", problems)
 }
 

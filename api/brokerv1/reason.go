@@ -37,7 +37,7 @@ const (
 	ReasonNotSynced            Reason = "NOT_SYNCED"            // The broker has no current view of the objects
 	ReasonAuditUnavailable     Reason = "AUDIT_UNAVAILABLE"     // The audit line could not be written within 2 s
 	ReasonShuttingDown         Reason = "SHUTTING_DOWN"         // This replica is stopping
-	ReasonRateLimited          Reason = "RATE_LIMITED"          // The caller has reached a limit
+	ReasonRateLimited          Reason = "RATE_LIMITED"          // The caller has reached a limit, or a certificate waits for its turn to be opened
 	ReasonInternal             Reason = "INTERNAL"              // A bug, whose cause is in the broker's log
 )
 

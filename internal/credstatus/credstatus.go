@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/internal/retry"
 )
 
 const (
@@ -56,7 +56,7 @@ func StateOf(reason brokerv1.Reason) brokerv1.CredentialState {
 		return Refused
 	case reason == brokerv1.ReasonCredentialDisabled:
 		return Disabled
-	case reason.Code() == codes.Unavailable, reason.Code() == codes.Internal:
+	case retry.IsTemporary(reason.Code()):
 		return Failing
 	}
 	return Invalid

@@ -55,3 +55,11 @@ func TestMergedCallersAppearOnceWithTheirLatestRequest(t *testing.T) {
 		t.Errorf("the uses are %v", uses)
 	}
 }
+
+func TestATemporaryRefusalMakesNoCredentialInvalid(t *testing.T) {
+	for _, reason := range []brokerv1.Reason{brokerv1.ReasonRateLimited, brokerv1.ReasonNotSynced, brokerv1.ReasonCloudUnavailable} {
+		if state := credstatus.StateOf(reason); state != credstatus.Failing {
+			t.Errorf("%s gives %v", reason, state)
+		}
+	}
+}

@@ -110,7 +110,8 @@ func (t *tracker) report(credentials statuses, write func(event) error) {
 	}
 }
 
-// findChanges puts the repeats of old problems last.
+// findChanges puts the repeats of old problems last. The order is otherwise random, so that
+// namespaces that keep changing cannot block those that are listed after them.
 func (t *tracker) findChanges(credentials statuses) []event {
 	var changes, repeats []event
 	unlisted := maps.Clone(t.reported)
@@ -146,7 +147,7 @@ func (t *tracker) findChanges(credentials statuses) []event {
 	for source := range unlisted {
 		delete(t.reported, source)
 	}
-	return append(changes, repeats...)
+	return append(shuffled(changes), shuffled(repeats)...)
 }
 
 // canTell reports whether c's state shows if its last problem is still there.

@@ -3,6 +3,8 @@ package kubewrite
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -155,8 +157,8 @@ func TestOneNamespacesProblemsDoNotHoldBackAnothersEvent(t *testing.T) {
 			credentials = append(credentials, inState(fmt.Sprint("Secret/a/", i), credstatus.Refused))
 		}
 		events := newTracker().pass(append(credentials, inState("Secret/b/one", credstatus.Refused))...)
-		if last := events[len(events)-1]; len(events) != eventBurst+1 || last.source != "Secret/b/one" {
-			t.Errorf("%d Events, and the last is %v", len(events), last)
+		if len(events) != eventBurst+1 || !slices.ContainsFunc(events, func(e event) bool { return e.source == "Secret/b/one" }) {
+			t.Errorf("got %v", events)
 		}
 	})
 }
@@ -178,5 +180,22 @@ func TestANewObjectOfTheSameNameHasNothingToRecoverFrom(t *testing.T) {
 			t.Errorf("got %v", e)
 			return nil
 		})
+	})
+}
+
+func TestManyNamespacesThatKeepChangingDoNotHoldBackALaterOne(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		changes := newTracker()
+		for pass := range 400 {
+			var credentials []*brokerv1.CredentialStatus
+			for i := range 10 * int(eventInterval/eventTime) {
+				credentials = append(credentials, misconfigured(fmt.Sprintf("Secret/a%d/s", i), brokerv1.ReasonCredentialInvalid, strconv.Itoa(pass)))
+			}
+			events := changes.pass(append(credentials, inState("Secret/z/s", credstatus.Refused))...)
+			if slices.ContainsFunc(events, func(e event) bool { return e.source == "Secret/z/s" }) {
+				return
+			}
+		}
+		t.Error("the last namespace never got its Event")
 	})
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/credbroker/credbroker/api/brokerv1"
 	"github.com/credbroker/credbroker/api/v1alpha1"
 	"github.com/credbroker/credbroker/internal/retry"
 	"github.com/credbroker/credbroker/resolver"
@@ -99,7 +98,7 @@ func (w *readyWriter) unwritten(statuses []inventory.Readiness) (pending []inven
 	written := make(map[inventory.Readiness]bool, len(statuses))
 	for _, s := range statuses {
 		switch {
-		case s.Reason == brokerv1.ReasonNotSynced: // That one is the broker's fault, not the object's.
+		case s.Reason != "" && retry.IsTemporary(s.Reason.Code()): // That says nothing of the object.
 		case w.written[s]:
 			written[s] = true
 		default:
@@ -114,10 +113,9 @@ func (w *readyWriter) unwritten(statuses []inventory.Readiness) (pending []inven
 // whether any are left over. The choice is random, so writes that keep failing cannot block other
 // writes.
 func inRounds(statuses []inventory.Readiness, count int) (rounds [][]inventory.Readiness, more bool) {
-	rand.Shuffle(len(statuses), func(i, j int) { statuses[i], statuses[j] = statuses[j], statuses[i] })
 	rounds = make([][]inventory.Readiness, count)
 	counts := map[string]int{}
-	for _, s := range statuses {
+	for _, s := range shuffled(statuses) {
 		if round := counts[s.Namespace]; round < count {
 			rounds[round] = append(rounds[round], s)
 			counts[s.Namespace]++
@@ -126,6 +124,11 @@ func inRounds(statuses []inventory.Readiness, count int) (rounds [][]inventory.R
 		}
 	}
 	return rounds, more
+}
+
+func shuffled[T any](items []T) []T {
+	rand.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	return items
 }
 
 // write writes s unless the object has it already, and returns the object's version.

@@ -1,8 +1,10 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,8 +20,8 @@ const retryInterval = 10 * time.Second
 
 // certificate is a Secret's client certificate, which can take seconds to open.
 type certificate struct {
-	open func() (azurecert.Certificate, error)
-	last atomic.Pointer[attempt] // the latest that has ended
+	open func() (azurecert.Certificate, error) // nil if there is to be no further attempt
+	last atomic.Pointer[attempt]               // the latest that has ended
 
 	mu      sync.Mutex    // guards opening
 	opening chan struct{} // closed when the attempt under way ends, or nil
@@ -31,7 +33,12 @@ type attempt struct {
 	endedAt time.Time
 }
 
-func (a *attempt) isFinal() bool { return a != nil && !errors.Is(a.err, azurecert.ErrTemporary) }
+func (a *attempt) isTemporary() bool { return errors.Is(a.err, azurecert.ErrTemporary) }
+
+func (c *certificate) isFinal() bool {
+	last := c.last.Load()
+	return c.open == nil || last != nil && !last.isTemporary()
+}
 
 func (s *Secret) newCertificate() *certificate {
 	return &certificate{open: func() (azurecert.Certificate, error) {
@@ -43,7 +50,7 @@ func (s *Secret) newCertificate() *certificate {
 // OpenCertificate waits until the Secret's certificate, if it has one, is open or has failed to open.
 // The error is ctx's, and the work goes on for later callers.
 func (s *Secret) OpenCertificate(ctx context.Context) error {
-	if c := s.certificate; c != nil && !c.last.Load().isFinal() {
+	if c := s.certificate; c != nil && !c.isFinal() {
 		if ended := c.start(); ended != nil {
 			select {
 			case <-ended:
@@ -60,7 +67,7 @@ func (c *certificate) start() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last := c.last.Load()
-	if c.opening == nil && !last.isFinal() && (last == nil || time.Since(last.endedAt) >= retryInterval) {
+	if c.opening == nil && !c.isFinal() && (last == nil || time.Since(last.endedAt) >= retryInterval) {
 		c.opening = make(chan struct{})
 		go func() {
 			cert, err := c.open()
@@ -79,14 +86,14 @@ func (s *Secret) withCertificate(ctx context.Context, c *AzureSecret, problems P
 	if c == nil || c.Method != brokerv1.Method_METHOD_CLIENT_CERTIFICATE {
 		return c, problems
 	}
-	last := &attempt{err: errors.New("is still being opened: try again")}
+	last := &attempt{err: fmt.Errorf("is still being opened: %w", azurecert.ErrTemporary)}
 	if s.certificate == nil { // The Secret is past a limit.
 		last.err = errors.New("was not kept")
 	} else if s.OpenCertificate(ctx) == nil {
 		last = s.certificate.last.Load()
 	}
 	if last.err != nil {
-		return c, append(slices.Clip(problems), Problem{Field: keyCertificate, Message: last.err.Error()})
+		return c, append(slices.Clip(problems), Problem{Field: keyCertificate, Message: last.err.Error(), Temporary: last.isTemporary()})
 	}
 	whole := *c
 	whole.Material, whole.NotAfter = last.PEM, last.NotAfter
@@ -95,20 +102,17 @@ func (s *Secret) withCertificate(ctx context.Context, c *AzureSecret, problems P
 
 // HasUnopenedCertificate reports whether OpenCertificate may have to wait. o may be nil, or of any kind.
 func (o *Object) HasUnopenedCertificate() bool {
-	return o != nil && o.Secret != nil && o.Secret.certificate != nil && !o.Secret.certificate.last.Load().isFinal()
+	return o != nil && o.Secret != nil && o.Secret.certificate != nil && !o.Secret.certificate.isFinal()
 }
 
-// WithoutOpening returns o, or a copy if its certificate is unopened. The copy has an empty
-// certificate, with the problem of the last attempt if there was one. It must not serve a token.
+// WithoutOpening returns o, or a copy if its certificate is unopened. The copy has the result
+// of the last attempt or, if there was none, an empty certificate. It must not serve a token.
 func (o *Object) WithoutOpening() *Object {
 	if !o.HasUnopenedCertificate() {
 		return o
 	}
-	empty, final := new(certificate), new(attempt)
-	if last := o.Secret.certificate.last.Load(); last != nil && last.err != nil {
-		final.err = errors.New(last.err.Error())
-	}
-	empty.last.Store(final)
+	empty := new(certificate)
+	empty.last.Store(cmp.Or(o.Secret.certificate.last.Load(), new(attempt)))
 	copied := *o
 	copied.Secret = &Secret{namespace: o.Secret.namespace, keys: o.Secret.keys, values: o.Secret.values, certificate: empty}
 	return &copied

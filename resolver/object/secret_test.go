@@ -14,8 +14,8 @@ import (
 
 func TestOnlyATemporaryProblemIsTriedAgain(t *testing.T) {
 	testenv.InVirtualTime(t, func(t *testing.T) {
-		s := NewSecret(&metav1.ObjectMeta{Namespace: "a", Name: "s"}, map[string][]byte{keyCertificate: []byte("x")}).Secret
-		attempts := 0
+		o := NewSecret(&metav1.ObjectMeta{Namespace: "a", Name: "s"}, map[string][]byte{keyCertificate: []byte("x")})
+		s, attempts := o.Secret, 0
 		s.certificate.open = func() (_ azurecert.Certificate, err error) {
 			if attempts++; attempts == 1 {
 				return azurecert.Certificate{}, fmt.Errorf("attempt 1: %w", azurecert.ErrTemporary)
@@ -28,7 +28,13 @@ func TestOnlyATemporaryProblemIsTriedAgain(t *testing.T) {
 		}{{0, "attempt 1"}, {retryInterval / 2, "attempt 1"}, {retryInterval, "attempt 2"}, {time.Hour, "attempt 2"}} {
 			time.Sleep(step.after)
 			_, problems := s.AsSharedIdentitySecret(t.Context())
-			testenv.NoError(t, testenv.Mentions(fmt.Sprint(problems), step.want))
+			_, listed := o.WithoutOpening().Secret.AsSharedIdentitySecret(t.Context())
+			for _, problems := range []Problems{problems, listed} {
+				testenv.NoError(t, testenv.Mentions(fmt.Sprint(problems), step.want))
+				if problems.MayEnd() != (step.want == "attempt 1") {
+					t.Errorf("%v: MayEnd is %v", problems, problems.MayEnd())
+				}
+			}
 		}
 	})
 }

@@ -117,7 +117,7 @@ func (rp *Report) usesOf(o *object.Object) (uses []string) {
 		uses = append(uses, "unknown")
 	}
 	try := func(use string, problems object.Problems) {
-		if len(problems) == 0 {
+		if problems.MayEnd() {
 			uses = append(uses, use)
 		}
 	}

@@ -72,7 +72,9 @@ func Parse(ctx context.Context, namespace string, data []byte, password string) 
 	if len(data) < 2 || data[0] != sequence || data[1] < longOrNoLength {
 		return Certificate{}, errors.New("is neither PEM nor PKCS#12: give the file's content, not its name")
 	}
-	return formatPKCS12.open(ctx, namespace, func(ctx context.Context) (Certificate, error) { return openInChild(ctx, pkcs12File{data, password}) })
+	return formatPKCS12.open(ctx, namespace, func(ctx context.Context) (Certificate, error) {
+		return openInChild(ctx, pkcs12File{data, password}, maxChildCPU)
+	})
 }
 
 // certificate returns the bundle's key, with the certificate that goes with it.

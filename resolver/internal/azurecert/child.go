@@ -21,9 +21,11 @@ const (
 	childName     = "credbroker-open-pkcs12"
 	childLifetime = 10 * time.Second
 	childNiceness = 10
+	// maxChildCPU tells a file that is too slow from a machine that is busy. The slowest that tools write need a second.
+	maxChildCPU = childLifetime / 2
 )
 
-var errTimedOut = fmt.Errorf("was not opened within the limit of %v: export it with the default count of rounds, use PEM, or %w", childLifetime, ErrTemporary)
+var errTimedOut = fmt.Errorf("was not opened within the limit of %v: use PEM, or %w", childLifetime, ErrTemporary)
 
 type childReply struct {
 	PEM, Problem string
@@ -49,11 +51,13 @@ func init() {
 	os.Exit(0)
 }
 
-func openInChild(ctx context.Context, file pkcs12File) (Certificate, error) {
+func openInChild(ctx context.Context, file pkcs12File, maxCPU time.Duration) (Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, childLifetime)
 	defer cancel()
-	reply, err := runChild(ctx, file)
+	reply, cpu, err := runChild(ctx, file)
 	switch {
+	case err != nil && cpu > maxCPU:
+		return Certificate{}, errTooMuchWork
 	case err != nil && ctx.Err() != nil:
 		return Certificate{}, errTimedOut
 	case err != nil:
@@ -65,24 +69,26 @@ func openInChild(ctx context.Context, file pkcs12File) (Certificate, error) {
 }
 
 // runChild gives the child no environment, and discards its stderr, where a panic could quote the file.
-func runChild(ctx context.Context, file pkcs12File) (reply childReply, err error) {
+func runChild(ctx context.Context, file pkcs12File) (reply childReply, cpu time.Duration, err error) {
 	var input, output bytes.Buffer
 	program := "/proc/self/exe" // which is this program even after its file is replaced
 	if runtime.GOOS != "linux" {
 		program, err = os.Executable()
 	}
 	if err := errors.Join(err, gob.NewEncoder(&input).Encode(file)); err != nil {
-		return reply, err
+		return reply, 0, err
 	}
 	child := exec.CommandContext(ctx, program)
 	child.Args, child.Env, child.Stdin, child.Stdout = []string{childName}, []string{"GOMAXPROCS=1"}, &input, &output
 	if err := child.Start(); err != nil {
-		return reply, err
+		return reply, 0, err
 	}
 	_ = syscall.Setpriority(syscall.PRIO_PROCESS, child.Process.Pid, childNiceness) // It fails only if the child is already lower, or has ended.
-	if err := child.Wait(); err != nil {
-		return reply, err
+	if err = child.Wait(); err == nil {
+		err = gob.NewDecoder(&output).Decode(&reply)
 	}
-	err = gob.NewDecoder(&output).Decode(&reply)
-	return reply, err
+	if child.ProcessState != nil {
+		cpu = child.ProcessState.UserTime()
+	}
+	return reply, cpu, err
 }

@@ -25,3 +25,11 @@ func TestTheWorkOnHiddenRoundsEnds(t *testing.T) {
 	_, err := Parse(t.Context(), namespace, testenv.Must(pkcs12.Modern2023.Encode(key, cert, nil, "")), "")
 	testenv.NoError(t, err)
 }
+
+func TestAFileThatSpendsItsTimeIsNotTriedAgain(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := openInChild(ctx, pkcs12File{Data: fx.EndlessPKCS12()}, 0); !errors.Is(err, errTooMuchWork) {
+		t.Errorf("got %v", err)
+	}
+}

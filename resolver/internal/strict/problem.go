@@ -8,7 +8,11 @@ import (
 )
 
 // Problem is something wrong with one field. It never quotes a secret value.
-type Problem struct{ Field, Message string }
+type Problem struct {
+	Field, Message string
+	// Temporary says that the field could not be read yet, and may well be right.
+	Temporary bool
+}
 
 func (p Problem) String() string { return strings.TrimSpace(p.Field + " " + p.Message) }
 
@@ -18,6 +22,11 @@ type Problems []Problem
 // Add appends a problem. The message continues a sentence that field begins.
 func (ps *Problems) Add(field, format string, args ...any) {
 	*ps = append(*ps, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// MayEnd reports whether the problems are all temporary. It is true if there are none.
+func (ps Problems) MayEnd() bool {
+	return !slices.ContainsFunc(ps, func(p Problem) bool { return !p.Temporary })
 }
 
 // FieldPath returns the path of a key under parent. A key is a user's text, so
