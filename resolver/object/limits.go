@@ -44,6 +44,9 @@ func (o *Object) Size() (size int) {
 		add(role.ARN.Text, role.SessionName, role.InlinePolicy, federation.ServiceAccount)
 		add(role.PolicyARNs...)
 		add(federation.Audiences...)
+		for _, p := range o.Problems {
+			add(p.String())
+		}
 	}
 	return size
 }

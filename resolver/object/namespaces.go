@@ -138,7 +138,7 @@ func (o *Object) CertainlyExcludes(namespace *Object) bool {
 	allowed, _ := o.Admitted()
 	inAllowed := func(p Problem) bool { return strings.HasPrefix(p.Field, allowedNamespacesPath) }
 	// An empty set may be due to a misspelt or misplaced key.
-	if len(o.Problems) > 0 && (allowed.isEmpty() || slices.ContainsFunc(o.Problems, inAllowed)) {
+	if len(o.Problems) > 0 && (allowed.isEmpty() || o.Problems.IsFull() || slices.ContainsFunc(o.Problems, inAllowed)) {
 		return false
 	}
 	return !allowed.Has(namespace.Key.Name, namespace)

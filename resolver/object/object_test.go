@@ -1,13 +1,19 @@
 package object
 
 import (
+	"encoding/json"
+	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/credbroker/credbroker/api/brokerv1"
+	"github.com/credbroker/credbroker/api/v1alpha1"
+	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
 )
 
@@ -47,4 +53,29 @@ func FuzzCredentialSecret(f *testing.F) {
 			t.Errorf("%s was ignored", key)
 		}
 	})
+}
+
+func TestAnObjectKeepsFewProblemsAndIsChargedForThem(t *testing.T) {
+	nulls := map[string]any{}
+	for i := range 20_000 {
+		nulls[strconv.Itoa(i)] = nil
+	}
+	meta := &metav1.ObjectMeta{Namespace: "a", Name: "aws-workload", Annotations: map[string]string{
+		corev1.LastAppliedConfigAnnotation: string(testenv.Must(json.Marshal(map[string]any{"spec": nulls}))),
+	}}
+	o := Kinds{}.NewResource(v1alpha1.KindAWSServiceAccountIdentity, meta, map[string]any{"roleARN": "arn:aws:iam::111122223333:role/a"})
+	if kept := len(fmt.Sprint(o.Problems)); len(o.Problems) == 0 || kept > 64<<10 || o.Size() < kept {
+		t.Errorf("it has %d problems in %d bytes, and is charged %d", len(o.Problems), kept, o.Size())
+	}
+}
+
+func TestARoleWithTooManyProblemsMayAdmitAnyNamespace(t *testing.T) {
+	spec := map[string]any{"allowedNamespaces": map[string]any{"list": []any{"a"}, "selecter": map[string]any{}}}
+	for i := range 1000 {
+		spec[strconv.Itoa(i)] = nil // These sort first.
+	}
+	role := Kinds{}.NewResource(v1alpha1.KindAWSClusterRoleIdentity, &metav1.ObjectMeta{Name: "r"}, spec)
+	if role.CertainlyExcludes(NewNamespace(&metav1.ObjectMeta{Name: "b"})) {
+		t.Error("its misspelt selector was passed over")
+	}
 }

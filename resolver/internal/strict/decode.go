@@ -94,6 +94,7 @@ func (d *decoder) normalizeMap(value any, t reflect.Type, path string) any {
 			out[key] = d.normalize(in[key], t.Elem(), keyPath)
 		case fields[key] != nil:
 			out[key] = d.normalize(in[key], fields[key], keyPath)
+		case d.problems.IsFull(): // A suggestion is slow to find.
 		case joined: // The rest of it may be a secret.
 			d.problems.Add(FieldPath(path, name), `has run into its value: write "key: value", with the space`)
 		default:

@@ -19,10 +19,18 @@ func (p Problem) String() string { return strings.TrimSpace(p.Field + " " + p.Me
 // Problems is a list of problems.
 type Problems []Problem
 
-// Add appends a problem. The message continues a sentence that field begins.
+// maxProblems bounds what one object keeps, since a problem is many times larger than its cause.
+const maxProblems = 50
+
+// Add appends a problem, unless the list is full. The message continues a sentence that field begins.
 func (ps *Problems) Add(field, format string, args ...any) {
-	*ps = append(*ps, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
+	if !ps.IsFull() {
+		*ps = append(*ps, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
+	}
 }
+
+// IsFull reports whether there may be more problems than are listed.
+func (ps Problems) IsFull() bool { return len(ps) >= maxProblems }
 
 // MayEnd reports whether the problems are all temporary. It is true if there are none.
 func (ps Problems) MayEnd() bool {
