@@ -64,10 +64,12 @@ type Reader struct {
 	options  Options
 	watchers catalog.Watchers
 	state    atomic.Pointer[state]
+	started  atomic.Uint64 // counts reloads
 
 	reloading chan struct{} // a lock whose wait can be cancelled; guards the fields below, and writes to state
 	loader    loader
 	seen      []file // as of the last complete reload, or nil to try again
+	finished  uint64 // the number of the last reload that was not cancelled
 }
 
 type state struct {

@@ -97,19 +97,52 @@ func TestABrokenFileKeepsTheLastGoodViewForAWhile(t *testing.T) {
 
 func TestAStopAppliesWhileAnotherFileIsBroken(t *testing.T) {
 	secret := fx.AzureSecret("a", fx.NamespaceSecret, "a")
+	for name, damage := range map[string]func(path string) error{
+		"by its content":  func(path string) error { return os.WriteFile(path, []byte("kind: ["), 0o600) },
+		"as a link":       func(path string) error { return os.Symlink("missing", path) },
+		"as a named pipe": func(path string) error { return syscall.Mkfifo(path, 0o600) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r running) {
+				broken := filepath.Join(r.dir, "other.yaml")
+				testenv.NoError(r.t, damage(broken))
+				fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(secret))
+				time.Sleep(time.Second)
+				r.expect("CREDENTIAL_DISABLED", 0)
+				fx.Write(r.t, r.dir, "own.yaml", secret)
+				r.expect("CREDENTIAL_DISABLED", 5*time.Second)
+				if r.Staleness() == 0 {
+					r.t.Error("the folder no longer counts as broken")
+				}
+				testenv.NoError(r.t, os.Remove(broken))
+				time.Sleep(time.Second)
+				r.expect(own, 0)
+			})
+		})
+	}
+}
+
+func TestAStopAppliesWhileAnotherFileKeepsChanging(t *testing.T) {
 	run(t, func(r running) {
-		broken := fx.Write(r.t, r.dir, "other.yaml", "kind: [")
-		fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(secret))
+		fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")))
+		for i := range 200 {
+			fx.Write(r.t, r.dir, "busy.yaml", fx.Namespace("b"), strings.Repeat("#", i))
+			time.Sleep(quietPeriod / 2)
+		}
+		r.expect("CREDENTIAL_DISABLED", 0)
+	})
+}
+
+func TestAStopInASecondCopyEndsTheTokensOfTheFirst(t *testing.T) {
+	run(t, func(r running) {
+		before := secretOf(r.t, r.Reader, "a").Life
+		stop := fx.Write(r.t, r.dir, "stop.yaml", fx.Disabled(fx.AzureSecret("a", fx.NamespaceSecret, "a")))
 		time.Sleep(time.Second)
 		r.expect("CREDENTIAL_DISABLED", 0)
-		fx.Write(r.t, r.dir, "own.yaml", secret)
-		r.expect("CREDENTIAL_DISABLED", 5*time.Second)
-		if r.Staleness() == 0 {
-			r.t.Error("the folder no longer counts as broken")
+		testenv.NoError(r.t, os.Remove(stop))
+		if secretOf(r.t, r.Reader, "a").Life == before {
+			r.t.Error("it has its old Life again")
 		}
-		testenv.NoError(r.t, os.Remove(broken))
-		time.Sleep(time.Second)
-		r.expect(own, 0)
 	})
 }
 

@@ -41,7 +41,7 @@ func (r *Reader) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		start, files := time.Now(), len(r.state.Load().contents)
 		if !r.reload(ctx, w.begin(files)) {
-			w.complete = false // The scan may have stopped early.
+			w.complete = false // The scan may have missed a folder.
 		}
 		// This rest holds whatever the events, so that a busy folder cannot take up a core.
 		rest := time.After(min(max(pollInterval, 4*time.Since(start)), maxUnwatchedPause))
@@ -68,12 +68,27 @@ func (r *Reader) notifyStaleness(ctx context.Context) {
 
 // reload brings the state up to date with the files, and reports whether it could. watch is as for scan.
 func (r *Reader) reload(ctx context.Context, watch func(string)) bool {
+	before := r.started.Load()
 	select {
 	case r.reloading <- struct{}{}:
 		defer func() { <-r.reloading }()
 	case <-ctx.Done():
 		return false
 	}
+	// A reload that started after this call has seen all that it must see. So any number of
+	// consistent reads cost one scan at a time.
+	if r.finished > before && watch == nil {
+		return r.state.Load().problem == ""
+	}
+	number := r.started.Add(1)
+	ok := r.readFiles(ctx, watch)
+	if ctx.Err() == nil {
+		r.finished = number
+	}
+	return ok
+}
+
+func (r *Reader) readFiles(ctx context.Context, watch func(string)) bool {
 	pending := *r.state.Load()
 	pending.unconfirmedSince = cmp.Or(pending.unconfirmedSince, time.Now())
 	r.state.Store(&pending)
@@ -85,18 +100,21 @@ func (r *Reader) reload(ctx context.Context, watch func(string)) bool {
 		}
 		return pending.problem == ""
 	}
-	if err == nil {
-		err = r.applyChange(ctx, files)
-	}
-	if err != nil && ctx.Err() == nil {
+	if err = r.applyChange(ctx, files); err != nil && ctx.Err() == nil {
 		r.recordFailure(err)
 	}
 	return err == nil
 }
 
 // applyChange publishes the files once they stop changing. Files parsed in one attempt are reused
-// in the next, so a small change does not restart a large reload.
-func (r *Reader) applyChange(ctx context.Context, files []file) error {
+// in the next, so a small change does not restart a large reload. If it fails, it still applies the stops.
+func (r *Reader) applyChange(ctx context.Context, files []file) (err error) {
+	var contents []*content
+	defer func() {
+		if err != nil {
+			r.publishStops(contents)
+		}
+	}()
 	current := r.state.Load().snapshot
 	waitedFor := map[*object.Object]bool{}
 	pause := quietPeriod
@@ -106,7 +124,7 @@ func (r *Reader) applyChange(ctx context.Context, files []file) error {
 			return ctx.Err()
 		}
 		pause = quietPeriod
-		contents := r.loader.load(files, current)
+		contents = r.loader.load(files, current)
 		after, err := scan(r.paths, &r.options, nil)
 		if err != nil {
 			return err
@@ -121,8 +139,6 @@ func (r *Reader) applyChange(ctx context.Context, files []file) error {
 			r.seen = files
 			if err == nil {
 				r.publish(next)
-			} else {
-				r.publishStops(contents)
 			}
 			return err
 		}
@@ -171,11 +187,19 @@ func (r *Reader) publish(s *snapshot) {
 // publishStops applies, of a change that cannot be applied whole, the objects that it disables.
 func (r *Reader) publishStops(contents []*content) {
 	current := *r.state.Load()
-	if stopped := current.withStops(contents); stopped != nil {
-		current.snapshot = stopped
-		r.state.Store(&current)
-		r.watchers.NotifyAll()
+	stops := current.newStops(contents)
+	if len(stops) == 0 {
+		return
 	}
+	for _, o := range stops {
+		// If its file were not parsed again, the object could return with its old Life, and its old tokens.
+		if old := current.get(o.Key).Origin; old != nil {
+			delete(r.loader.loaded, old.File)
+		}
+	}
+	current.snapshot = current.with(stops)
+	r.state.Store(&current)
+	r.watchers.NotifyAll()
 }
 
 // recordFailure records a failed reload. The last good view stays in use.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -118,4 +119,24 @@ func TestAnEmptiedFileDoesNotEnableANamespaceOrFreeAClientID(t *testing.T) {
 			}
 		})
 	}
+}
+
+// While the files change, each reload waits for them. So the time shows how many there were.
+func TestConsistentReadsThatWaitTogetherShareOneReload(t *testing.T) {
+	run(t, func(r running) {
+		testenv.NoError(r.t, os.Symlink("missing", filepath.Join(r.dir, "link")))
+		var reads sync.WaitGroup
+		started := time.Now()
+		for range 1000 {
+			reads.Go(func() {
+				if _, err := r.View(r.t.Context(), true); err == nil {
+					r.t.Error("a broken folder gave a consistent view")
+				}
+			})
+		}
+		reads.Wait()
+		if reloads := time.Since(started) / quietPeriod; reloads == 0 || reloads > 10 {
+			r.t.Errorf("1,000 reads took the time of %d reloads", reloads)
+		}
+	})
 }

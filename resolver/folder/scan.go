@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -58,6 +59,7 @@ func sameFiles(a, b []file) bool { return slices.EqualFunc(a, b, file.same) }
 // scan lists the manifests in paths, following symlinks. It skips hidden
 // names, which is where editors keep their copies and a kubelet its versions.
 // watch, if set, is called with each path whose changes its folder does not report.
+// With an error, it still returns the files that it found.
 func scan(paths []string, options *Options, watch func(string)) ([]file, error) {
 	s := scanner{files: []file{}, exclude: options.Exclude, watch: watch}
 	for _, path := range paths {
@@ -68,11 +70,9 @@ func scan(paths []string, options *Options, watch func(string)) ([]file, error) 
 		if s.watch != nil {
 			s.watchNamed(filepath.Clean(path))
 		}
-		if err := s.visit(filepath.Clean(path), true); err != nil {
-			return nil, err
-		}
+		s.note(s.visit(filepath.Clean(path), true))
 	}
-	return s.files, nil
+	return s.files, s.failure
 }
 
 type scanner struct {
@@ -80,7 +80,10 @@ type scanner struct {
 	watch   func(string)
 	files   []file
 	folders []fs.FileInfo // those being visited, to end a loop of symlinks
+	failure error         // the first
 }
+
+func (s *scanner) note(err error) { s.failure = cmp.Or(s.failure, err) }
 
 // watchNamed also watches the folder of each link on the way to path, since a release may repoint it.
 func (s *scanner) watchNamed(path string) {
@@ -146,9 +149,7 @@ func (s *scanner) visitFolder(path string, info fs.FileInfo) error {
 		if s.watch != nil && !entry.Type().IsRegular() {
 			s.watch(inner)
 		}
-		if err := s.visit(inner, false); err != nil {
-			return err
-		}
+		s.note(s.visit(inner, false))
 	}
 	return nil
 }

@@ -51,9 +51,8 @@ func newSnapshot(contents []*content, previous *snapshot) (*snapshot, error) {
 	return s, errors.Join(errs...)
 }
 
-// withStops returns a copy of s with the objects that contents newly disable, or nil if there are none.
-func (s *snapshot) withStops(contents []*content) *snapshot {
-	var stops []*object.Object
+// newStops returns the objects of s that contents disable, as contents have them.
+func (s *snapshot) newStops(contents []*content) (stops []*object.Object) {
 	for _, c := range contents {
 		for _, o := range c.objects {
 			if old := s.get(o.Key); o.Disabled && old != nil && !old.Disabled {
@@ -61,9 +60,11 @@ func (s *snapshot) withStops(contents []*content) *snapshot {
 			}
 		}
 	}
-	if len(stops) == 0 {
-		return nil
-	}
+	return stops
+}
+
+// with returns a copy of s in which stops replace the objects of their keys.
+func (s *snapshot) with(stops []*object.Object) *snapshot {
 	next := &snapshot{contents: s.contents, serviceAccounts: s.serviceAccounts, notes: s.notes, hasBlankFile: s.hasBlankFile, options: s.options}
 	next.Follow(&s.Catalog)
 	objects, _ := s.Catalog.List(context.Background(), "") // A Catalog never fails.
