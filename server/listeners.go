@@ -81,7 +81,6 @@ func (s *Server) serveWire(ctx context.Context, l PodListener, wire podauth.Wire
 	endpoint := &http.Server{
 		Handler:        s.accounts.Listener(s.broker, policy).Handler(wire),
 		MaxHeaderBytes: grpcapi.MaxHeaderSize,
-		ConnState:      connlimit.ConnState,
 		ErrorLog:       slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelDebug),
 	}
 	return httpserve.Until(ctx, endpoint, tls.NewListener(s.limitConnections(l), l.TLS), grpcapi.DrainTimeout)

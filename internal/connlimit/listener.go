@@ -19,7 +19,7 @@ const bytesPerPlace = 8 << 10
 
 // Listen returns a listener whose connections are of type *Conn. Each starts in pool, owned by
 // the host that it comes from, and takes more places there as its request grows. A host that
-// connects too often is made to wait. An HTTP server must set its ConnState to ConnState.
+// connects too often is made to wait. Serve HTTP on it with httpserve.Until.
 func Listen(l net.Listener, pool *Pool) net.Listener {
 	return &listener{l, pool}
 }

@@ -7,16 +7,19 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/credbroker/credbroker/internal/connlimit"
 )
 
 // Until serves on l until ctx ends, and then gives requests drain to finish. It sets the
-// server's timeouts and protocols.
+// server's timeouts, protocols and ConnState.
 func Until(ctx context.Context, server *http.Server, l net.Listener, drain time.Duration) error {
 	server.ReadTimeout, server.WriteTimeout, server.IdleTimeout = 10*time.Second, time.Minute, time.Minute
 	// HTTP/1.1 has one request at a time on a connection, so a limit on connections also bounds requests.
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
 
+	server.ConnState = connlimit.ConnState
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(l) }()
 	defer server.Close()

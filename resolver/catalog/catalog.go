@@ -35,7 +35,7 @@ type Catalog struct {
 	sources table[int] // how many roles name each source
 	// jumpRoles has the Life of each role that has been a source.
 	jumpRoles map[object.Key]uint64
-	// sorted keeps the answers of List until the next change, since each page of status asks again.
+	// sorted keeps each kind's sorter until the next change, since each page of status asks again.
 	sorted sync.Map
 }
 
@@ -165,10 +165,16 @@ func (c *Catalog) IsSource(_ context.Context, key object.Key) (bool, error) {
 
 // List implements View.
 func (c *Catalog) List(_ context.Context, kind string) ([]*object.Object, error) {
+	return slices.Clone(c.sorter(kind)()), nil
+}
+
+// sorter leaves the sort until the lock is released. A change would wait for it, and every request
+// would wait for that change.
+func (c *Catalog) sorter(kind string) func() []*object.Object {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if list, ok := c.sorted.Load(kind); ok {
-		return slices.Clone(list.([]*object.Object)), nil
+	if sorter, ok := c.sorted.Load(kind); ok {
+		return sorter.(func() []*object.Object)
 	}
 	var list []*object.Object
 	for s, objects := range c.objects {
@@ -176,7 +182,10 @@ func (c *Catalog) List(_ context.Context, kind string) ([]*object.Object, error)
 			list = slices.AppendSeq(list, maps.Values(objects))
 		}
 	}
-	slices.SortFunc(list, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
-	c.sorted.Store(kind, list)
-	return slices.Clone(list), nil
+	sorter := sync.OnceValue(func() []*object.Object {
+		slices.SortFunc(list, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
+		return list
+	})
+	c.sorted.Store(kind, sorter)
+	return sorter
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"runtime/debug"
+	"runtime/metrics"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,10 +18,12 @@ func (r *Reader) parseSecret(item metav1.Object) *object.Object {
 }
 
 // releaseMemory returns the memory of discarded Secret data to the system. The runtime
-// would keep it, so an idle broker's size would depend on other people's Secrets.
+// would keep it, so an idle broker's size would depend on other people's Secrets. Its cost follows the
+// whole heap, so its threshold does too.
 func (r *Reader) releaseMemory() {
-	const threshold = 4 << 20
-	if r.discarded.Load() > threshold {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	if r.discarded.Load() > max(4<<20, int64(heap[0].Value.Uint64()/4)) {
 		r.discarded.Store(0)
 		debug.FreeOSMemory()
 	}

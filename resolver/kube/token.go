@@ -79,11 +79,13 @@ func (r *Reader) Issuer(ctx context.Context, _ *plan.Federation) string {
 	// An issuer changes rarely, but without a restart of the broker. And a report on
 	// hundreds of namespaces should ask once, also where the answer is a refusal.
 	const keep = time.Minute
-	if last := r.issuer.Load(); last != nil && now()-last.asked < keep {
-		return last.url
-	}
 	var document struct {
 		Issuer string `json:"issuer"`
+	}
+	if last := r.issuer.Load(); last != nil {
+		if document.Issuer = last.url; now()-last.asked < keep { // It also stays if the read fails.
+			return last.url
+		}
 	}
 	if err := r.api.getJSON(ctx, "/.well-known/openid-configuration", &document); err != nil {
 		r.opts.Logger.Debug("cannot read the issuer of ServiceAccount tokens", "error", err)

@@ -72,7 +72,7 @@ func (a *Assertions) DescribeFully(ctx context.Context, c *plan.Common) (*broker
 	f := a.Describe(ctx, c.Federation)
 	if f.GetIssuer() == "" || f.GetSubject() == "" {
 		return nil, refusal.New(brokerv1.ReasonCredentialInvalid, c.Source,
-			"is federated, but the broker cannot find out its token's issuer: check that it may read /.well-known/openid-configuration, or the token's file")
+			"is federated, but the broker cannot find out its token's issuer: try again, and check that it may read /.well-known/openid-configuration, or the token's file")
 	}
 	return f, nil
 }

@@ -38,6 +38,9 @@ type Limiter struct {
 	keySlots, turns, slots *limit.Semaphore
 	// After a call, its key's slot stays taken for restFactor times as long as it took.
 	restFactor int
+	// isLocal is set if a call sends nothing. It then skips the precondition, which can wait for a
+	// tenant's certificate, and would do so in one of very few slots.
+	isLocal bool
 }
 
 // newCloudLimiter returns a Limiter that delays a key only if the calls of 64 other keys all hang.
@@ -49,7 +52,7 @@ func newCloudLimiter(service string) *Limiter {
 // least one, and gives each key a quarter of one.
 func NewSigningLimiter() *Limiter {
 	l := newLimiter("certificate signatures", brokerv1.ReasonCloudUnavailable, max(runtime.GOMAXPROCS(0)/4, 1), 1)
-	l.restFactor = 3
+	l.restFactor, l.isLocal = 3, true
 	return l
 }
 
@@ -75,7 +78,7 @@ func (l *Limiter) Do(ctx context.Context, key string, call func(context.Context)
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if check, ok := ctx.Value(preconditionKey{}).(func(context.Context) error); ok {
+	if check, ok := ctx.Value(preconditionKey{}).(func(context.Context) error); ok && !l.isLocal {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -85,8 +88,8 @@ func (l *Limiter) Do(ctx context.Context, key string, call func(context.Context)
 
 type preconditionKey struct{}
 
-// WithPrecondition returns a context under which each Do, once it has its turn, runs
-// check first. If that fails, Do returns its error.
+// WithPrecondition returns a context under which each Do that sends a request, once it has its turn,
+// runs check first. If that fails, Do returns its error.
 func WithPrecondition(ctx context.Context, check func(context.Context) error) context.Context {
 	return context.WithValue(ctx, preconditionKey{}, check)
 }

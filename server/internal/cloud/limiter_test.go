@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -88,6 +89,25 @@ func TestAKeyWithTooManyWaitingCallsIsRefusedAtOnceAndLeavesNothingBehind(t *tes
 		calls.Wait()
 		if took := time.Since(start); took >= 2*time.Second {
 			t.Errorf("some of the key's slots are still taken: its calls took %v", took)
+		}
+	})
+}
+
+// A precondition can wait for a tenant's certificate to be opened.
+func TestASlowPreconditionHoldsUpNoOtherKeysSignature(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		l, start := NewSigningLimiter(), time.Now()
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		for i := range runtime.GOMAXPROCS(0) {
+			calls.Go(func() {
+				testenv.NoError(t, l.Do(WithPrecondition(t.Context(), taking(callTimeout)), strconv.Itoa(i), taking(0)))
+			})
+		}
+		synctest.Wait()
+		testenv.NoError(t, l.Do(t.Context(), "another", taking(0)))
+		if waited := time.Since(start); waited > time.Second {
+			t.Errorf("it waited %v", waited)
 		}
 	})
 }

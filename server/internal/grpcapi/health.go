@@ -26,7 +26,7 @@ func (h healthService) Check(ctx context.Context, req *grpc_health_v1.HealthChec
 	return h.Server.Check(ctx, req)
 }
 
-// Watch gives every unknown service one name, since the library keeps each name for good.
+// Watch gives every unknown service one name, since the library keeps a caller's text as long as the stream.
 func (h healthService) Watch(req *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
 	if name := req.GetService(); name != "" && name != brokerv1.BrokerService_ServiceDesc.ServiceName {
 		req.Service = "unknown"

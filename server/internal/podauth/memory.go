@@ -73,7 +73,8 @@ func (m *memory[K, V]) ask(key K, expires time.Time, question func() (V, error))
 	}
 	askedAt := time.Now()
 	value, err := question()
-	if err == nil || refusal.From(err).Reason != brokerv1.ReasonRateLimited { // A limited question was not asked.
+	wasAsked := err == nil || refusal.From(err).Reason != brokerv1.ReasonRateLimited
+	if wasAsked {
 		m.inOutage.Store(errors.Is(err, errOutage))
 	}
 	switch {
@@ -81,7 +82,7 @@ func (m *memory[K, V]) ask(key K, expires time.Time, question func() (V, error))
 		m.answers.Add(key, answer[V]{value, askedAt, expires})
 	case err != nil && m.inOutage.Load() && refusal.From(err).Temporary() && last.isNewerThan(m.maxStaleness):
 		return last.value, nil
-	default:
+	case wasAsked:
 		m.answers.Remove(key)
 	}
 	return value, err

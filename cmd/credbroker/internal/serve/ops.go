@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -26,6 +27,11 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
+// metricsHandler has a timeout, which also buffers the reply. A client that does not read then holds no slot.
+func metricsHandler(metrics prometheus.Gatherer) http.Handler {
+	return promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8, Timeout: 30 * time.Second})
+}
+
 // serveOps serves probes and metrics until ctx ends. They have a plain port of their
 // own because a kubelet has no client certificate, so they name no tenant.
 func serveOps(ctx context.Context, address string, ready func(context.Context) error, metrics prometheus.Gatherer, log *slog.Logger) error {
@@ -33,7 +39,7 @@ func serveOps(ctx context.Context, address string, ready func(context.Context) e
 		return nil
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	mux.Handle("GET /metrics", metricsHandler(metrics))
 	mux.Handle("GET /healthz", httpserve.Probe(nil))
 	mux.Handle("GET /readyz", httpserve.Probe(func(ctx context.Context) error {
 		if err := ready(ctx); err != nil {
@@ -47,6 +53,6 @@ func serveOps(ctx context.Context, address string, ready func(context.Context) e
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
 	log.Info("serving probes and metrics", "ops_address", l.Addr().String())
-	ops := &http.Server{Handler: mux, MaxHeaderBytes: 8 << 10, ConnState: connlimit.ConnState, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}
+	ops := &http.Server{Handler: mux, MaxHeaderBytes: 8 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}
 	return httpserve.Until(ctx, ops, connlimit.Listen(l, connlimit.NewPool(maxOpsConnections, 5, nil)), 0)
 }

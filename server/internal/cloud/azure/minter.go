@@ -30,13 +30,13 @@ type Minter struct {
 	cloud      resolver.AzureCloud
 	entra, acr *cloud.Client
 	assertions *cloud.Assertions
-	signer     *signer
+	signatures *cloud.Limiter
 }
 
 // NewMinter returns a Minter that calls the authority of azureCloud over network.
 func NewMinter(azureCloud resolver.AzureCloud, network *cloud.Network, assertions *cloud.Assertions) *Minter {
 	return &Minter{
-		cloud: azureCloud, assertions: assertions, signer: newSigner(),
+		cloud: azureCloud, assertions: assertions, signatures: cloud.NewSigningLimiter(),
 		entra: network.Client(plan.CloudAzure, "Entra"), acr: network.Client(plan.CloudAzure, "ACR"),
 	}
 }
@@ -83,7 +83,7 @@ func (m *Minter) assertion(ctx context.Context, c *plan.Azure) (secret.Value, er
 	case c.Federation != nil:
 		return m.assertions.Get(ctx, &c.Common)
 	case c.Method == brokerv1.Method_METHOD_CLIENT_CERTIFICATE:
-		return m.signer.sign(ctx, c, runtime.JoinPaths(m.cloud.AuthorityHost(), c.TenantID, "oauth2/v2.0/token"))
+		return m.sign(ctx, c, runtime.JoinPaths(m.cloud.AuthorityHost(), c.TenantID, "oauth2/v2.0/token"))
 	}
 	return secret.Value{}, nil
 }

@@ -35,7 +35,7 @@ func TestACertificateWaitsForItsTurnToSign(t *testing.T) {
 		sim.Entra.SetApp(app)
 		m := NewMinter(testenv.Must(resolver.NamedAzureCloud("public")), cloud.NewNetwork(sim, nil), nil)
 		go func() {
-			_ = m.signer.limiter.Do(t.Context(), c.ConcurrencyKey, func(context.Context) error {
+			_ = m.signatures.Do(t.Context(), c.ConcurrencyKey, func(context.Context) error {
 				time.Sleep(time.Second)
 				return nil
 			})
@@ -45,21 +45,6 @@ func TestACertificateWaitsForItsTurnToSign(t *testing.T) {
 		testenv.Must(m.Mint(t.Context(), c, cache.Attempt{}, nil))
 		if waited := time.Since(start); waited < time.Second {
 			t.Errorf("it signed after %v, while another signature was being made", waited)
-		}
-	})
-}
-
-func TestAParsedKeyIsReusedAndThenReleased(t *testing.T) {
-	pem := certificateCredential().Secret
-	testenv.InVirtualTime(t, func(t *testing.T) {
-		s := newSigner()
-		first := testenv.Must(s.parse(pem))
-		if testenv.Must(s.parse(pem)).private != first.private {
-			t.Error("the key was parsed again")
-		}
-		time.Sleep(parsedKeyLifetime + time.Second)
-		if testenv.Must(s.parse(pem)).private == first.private {
-			t.Error("the key is still kept")
 		}
 	})
 }
