@@ -43,7 +43,7 @@ type reconciler struct {
 	workers         *limit.Semaphore // by namespace
 	largeWorkers    *limit.Semaphore // by namespace
 	allLargeWorkers *limit.Semaphore // one key for all
-	vaultLocks      *limit.Semaphore // by lower-case ID
+	vaultLocks      *limit.Semaphore // by lower-case ID, and by namespace and ID
 	states          sync.Map         // types.NamespacedName to *objectState
 }
 

@@ -158,10 +158,17 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 		}
 		return outcome{after: delay, ready: vault.Queued.Because("Waiting for a turn within Azure's rate limit.")}, nil
 	}
-	// Two objects for one vault must not both find it absent.
-	release, ok := r.vaultLocks.TryAcquire(strings.ToLower(id.String()))
+	// Two objects for one vault must not both find it absent. Any tenant can name any vault, so
+	// namespaces wait in order, each with one worker at most.
+	lock := strings.ToLower(id.String())
+	leave, ok := r.vaultLocks.TryAcquire(r.kv.Namespace + lock)
 	if !ok {
 		return outcome{after: r.state.busy.Next(0)}, nil
+	}
+	defer leave()
+	release, err := r.vaultLocks.Acquire(ctx, lock)
+	if err != nil {
+		return outcome{}, err
 	}
 	defer release()
 	var minRetry time.Duration

@@ -87,11 +87,9 @@ func (s *vaultSync) nameIsTakenElsewhere() bool {
 func (s *vaultSync) observe(ctx context.Context) (err error) {
 	s.view = vault.View{NameTaken: s.view.NameTaken, RecoveryRefused: s.view.RecoveryRefused, PolicyTags: s.state.policyTags}
 	g, v, known := s.goal, &s.view, s.object.status.DeletedVault
-	v.Live, v.NoGroup, err = s.azure.live(ctx)
-	if err != nil {
+	if err := s.observeLive(ctx); err != nil {
 		return err
 	}
-	s.state.nothingInAzure = v.Live == nil && time.Now().After(s.state.mayAppearUntil)
 	if v.Live != nil || v.NoGroup || g.Deleting || g.ObserveOnly {
 		return nil
 	}
@@ -106,7 +104,24 @@ func (s *vaultSync) observe(ctx context.Context) (err error) {
 	if v.Deleted != nil && known != nil && known.DeletionDate.Unix() == v.Deleted.DeletedAt.Unix() {
 		v.Deleted.Purging = time.Since(known.PurgeStartedAt.Time) < purgeTimeout
 	}
-	return err
+	if err != nil || v.Deleted != nil || v.CannotReadDeleted {
+		return err
+	}
+	// A recovery may have ended between the two reads, and ARM would take a create as an update.
+	return s.observeLive(ctx)
+}
+
+func (s *vaultSync) observeLive(ctx context.Context) (err error) {
+	v := &s.view
+	if v.Live, v.NoGroup, err = s.azure.live(ctx); err != nil {
+		return err
+	}
+	if v.Live != nil {
+		s.state.recoveringUntil = time.Time{}
+	}
+	v.Recovering = time.Now().Before(s.state.recoveringUntil)
+	s.state.nothingInAzure = v.Live == nil && !v.Recovering && time.Now().After(s.state.mayAppearUntil)
+	return nil
 }
 
 // record puts the view into the status, and records the vault on the object once it is ours.
@@ -149,6 +164,9 @@ func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
 		s.state.nothingInAzure = false
 		if failure.class() == classUnclear && (next.Action == vault.Create || next.Action == vault.Recover) {
 			s.state.mayAppearUntil = time.Now().Add(lateWriteWindow)
+		}
+		if next.Action == vault.Recover && (err == nil || failure.class() == classUnclear) {
+			s.state.recoveringUntil = time.Now().Add(lateWriteWindow)
 		}
 	}
 	if err != nil {

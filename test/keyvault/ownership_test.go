@@ -2,7 +2,9 @@ package keyvault_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -61,6 +63,45 @@ func TestOwnership(t *testing.T) {
 				lift()
 				v.await("OwnedByAnother")
 				v.expectNoWrites()
+			}
+		},
+		"a vault that is recovered between two reads is not taken for absent": func(_ *testing.T, team *tenant) {
+			v := team.vault("createOrRecover").existing(someoneElses, deleted)
+			v.inject(cloudsim.Fault{Action: cloudsim.GetDeletedVault, Times: 1, Before: func() { v.existing(someoneElses) }})
+			v.apply().await("OwnedByAnother")
+			v.expectNoWrites()
+		},
+		"nothing is created while a recovery shows neither vault": func(_ *testing.T, team *tenant) {
+			v := team.vault("createOrRecover").existing(untagged, deleted).adopting()
+			lifts := make(chan func(), 1)
+			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1, Before: func() {
+				lifts <- v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Status: http.StatusNotFound, Code: "ResourceNotFound"})
+			}})
+			v.apply().awaitCalls(cloudsim.PutVault, 1)
+			v.awaitSyncs()
+			v.expectCalls(cloudsim.PutVault, 1)
+			(<-lifts)()
+			v.await("Succeeded")
+			if tags := v.azure().Tags; tags[creatorTag] != "" {
+				v.t.Errorf("the adopted vault has the tags %v", tags)
+			}
+		},
+		"another namespace cannot keep a vault's lock by naming the vault": func(t *testing.T, team *tenant) {
+			v, stranger := team.vault("default"), team.tenant(t)
+			app := stranger.app
+			app.Subscriptions = []string{team.subscription} // It has no right there.
+			stranger.Apply(t, stranger.secret("aso-credential", app))
+			v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Delay: 500 * time.Millisecond})
+			for range 40 {
+				other := stranger.vault("default")
+				other.Spec.AzureName = v.Spec.AzureName
+				other.apply()
+			}
+			v.awaitCalls(cloudsim.GetVault, 1)
+			before := v.calls(cloudsim.GetVault)
+			v.apply().awaitCalls(cloudsim.PutVault, 1)
+			if reads := v.calls(cloudsim.GetVault) - before; reads > 12 {
+				t.Errorf("it waited for %d reads", reads)
 			}
 		},
 		"of two objects for one name only one writes": func(_ *testing.T, team *tenant) {

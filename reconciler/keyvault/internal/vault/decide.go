@@ -56,6 +56,8 @@ func Decide(g Goal, v View) Step {
 		return decideLive(g, v)
 	case v.Deleted != nil:
 		return decideDeleted(g, *v.Deleted)
+	case v.Recovering:
+		return stop(Reconciling, "Azure is recovering vault %s.", g.ID.Name)
 	case v.CannotReadDeleted && (v.NameTaken || g.mode() == v1alpha1.CreateModeRecover):
 		return decideUnreadable(g, v)
 	case g.mode() == v1alpha1.CreateModeRecover:
