@@ -107,7 +107,11 @@ type preloadedCredential struct {
 
 func (c preloadedCredential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	token, armScope := c.first.token, c.first.config.GetAzure().GetArmAudience()+"/.default"
-	if !slices.Equal(options.Scopes, []string{armScope}) || options.TenantID != "" || options.Claims != "" || !time.Now().Before(token.RefreshAt) {
+	if !slices.Equal(options.Scopes, []string{armScope}) || options.TenantID != "" {
+		return c.later.GetToken(ctx, options)
+	}
+	if options.Claims != "" || !time.Now().Before(token.RefreshAt) {
+		options.Scopes = nil // as the kit asked, so that both have the same fallback token
 		return c.later.GetToken(ctx, options)
 	}
 	return azcore.AccessToken{Token: token.Reveal().GetAzure().GetAccessToken(), ExpiresOn: token.RefreshAt, RefreshOn: token.RefreshAt}, nil

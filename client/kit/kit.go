@@ -29,6 +29,8 @@ import (
 const (
 	// brokerTimeout is how long a worker waits for a broker that is down.
 	brokerTimeout = 15 * time.Second
+	// configTimeout replaces it if there is a configuration to fall back on.
+	configTimeout = 2 * time.Second
 	// eventTTL is how long Kubernetes keeps an event by default.
 	eventTTL = time.Hour
 	// A client configuration is asked for again as often as a token must be, and
@@ -40,7 +42,7 @@ const (
 
 // Kit serves any number of reconcilers and kinds at once.
 //
-// Its methods block for up to 15 s while the broker is down, or 2 s if there is a
+// Its methods block for up to 15 s while the broker is down, or 4 s if there is a
 // fallback token.
 //
 // They may patch the object, and then overwrite it with the API server's
@@ -103,6 +105,11 @@ func (k *Kit) config(ctx context.Context, target *brokerv1.Target, identity *bro
 	cached, found := entry.(cachedConfig)
 	if found && time.Now().Before(cached.refreshAt) {
 		return cached.config, nil
+	}
+	if found {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, configTimeout)
+		defer cancel()
 	}
 	config, err := k.broker.ClientConfig(ctx, target)
 	if failure, ok := errors.AsType[*client.Error](err); ok && found && !failure.Refused() {

@@ -27,6 +27,7 @@ import (
 	"github.com/credbroker/credbroker/internal/sim/sandbox"
 	"github.com/credbroker/credbroker/internal/testenv"
 	fx "github.com/credbroker/credbroker/internal/testenv/fixture"
+	"github.com/credbroker/credbroker/internal/testenv/scripted"
 )
 
 const subscription = "aaaaaaaa-0000-0000-0000-000000000000"
@@ -211,4 +212,25 @@ func TestAKitWithNoRecorderEmitsNoEvent(t *testing.T) {
 	if azure := testenv.Must(quiet.Azure(t.Context(), f.object)); azure.SubscriptionID != subscription {
 		t.Errorf("got %+v", azure)
 	}
+}
+
+func TestALongOutageNeitherStallsAReconcileNorFailsItsLaterCalls(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		broker, c := scripted.Start(t, scripted.Token("aso-credential", time.Hour))
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "thing"}}
+		k := kit.New(c, fake.NewClientBuilder().WithObjects(object).Build(), nil)
+		for range 2 {
+			testenv.Must(k.Azure(t.Context(), object))
+		}
+		broker.Kill()
+		time.Sleep(10 * time.Minute)
+		started := time.Now()
+		azure := testenv.Must(k.Azure(t.Context(), object))
+		if took := time.Since(started); took > 4*time.Second {
+			t.Errorf("it took %v", took)
+		}
+		time.Sleep(time.Minute)
+		_, err := azure.Credential.GetToken(t.Context(), policy.TokenRequestOptions{Scopes: []string{"https://management.core.windows.net//.default"}, EnableCAE: true})
+		testenv.NoError(t, err)
+	})
 }
