@@ -59,29 +59,21 @@ func (s *sidecar) injectDocument(document []byte) ([]byte, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	workloads := root.Content
+	if items := itemsOf(root.Content[0], "items"); items != nil { // It is a List.
+		workloads = items
+	}
 	var labelled int
-	var hasPod, changed bool
-	workload := pod{root.Content[0]}
-	for node := range walk(root) {
-		if get(node, "spec", "containers") == nil {
-			continue
-		}
-		hasPod = true
-		p := pod{node}
-		if !s.isMeantFor(p) {
-			continue
-		}
-		if err := s.check(p); err != nil {
+	var changed bool
+	for _, workload := range workloads {
+		pods, err := s.podsOf(pod{workload})
+		if err != nil {
 			return nil, 0, err
 		}
-		if from := v1alpha1.AnnotationCredentialFrom; workload.annotation(from) != "" && p.annotation(from) == "" {
-			return nil, 0, fmt.Errorf("move the annotation %s to the pod template", from)
+		for _, p := range pods {
+			labelled++
+			changed = s.addTo(p) || changed
 		}
-		labelled++
-		changed = s.addTo(p) || changed
-	}
-	if hasPod && labelled == 0 && s.isMeantFor(workload) {
-		return nil, 0, fmt.Errorf("move the label %s and its annotations to the pod template", label)
 	}
 	if !changed {
 		return document, labelled, nil
@@ -93,6 +85,32 @@ func (s *sidecar) injectDocument(document []byte) ([]byte, int, error) {
 	}
 	printed, err := format(root)
 	return printed, labelled, err
+}
+
+// podsOf returns the pods and pod templates with the label in one object.
+func (s *sidecar) podsOf(workload pod) (pods []pod, _ error) {
+	var hasPod bool
+	for node := range walk(workload.Node) {
+		if get(node, "spec", "containers") == nil {
+			continue
+		}
+		hasPod = true
+		p := pod{node}
+		if !s.isMeantFor(p) {
+			continue
+		}
+		if err := s.check(p); err != nil {
+			return nil, err
+		}
+		if from := v1alpha1.AnnotationCredentialFrom; workload.annotation(from) != "" && p.annotation(from) == "" {
+			return nil, fmt.Errorf("move the annotation %s to the pod template", from)
+		}
+		pods = append(pods, p)
+	}
+	if hasPod && len(pods) == 0 && s.isMeantFor(workload) {
+		return nil, fmt.Errorf("move the label %s and its annotations to the pod template", label)
+	}
+	return pods, nil
 }
 
 // format fails if the text would not mean what the nodes do.

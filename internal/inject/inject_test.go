@@ -134,6 +134,10 @@ func TestAFileThatCannotBeUsedGivesNoOutput(t *testing.T) {
 		"to the pod template":        "{metadata: {labels: {credbroker.dev/inject: azure}}, spec: {template: {spec: {containers: []}}}}",
 		"move the annotation": `{metadata: {annotations: {serviceoperator.azure.com/credential-from: narrow}},
   spec: {template: {metadata: {labels: {credbroker.dev/inject: azure}}, spec: {containers: []}}}}`,
+		"credential-from to the pod template": `{kind: List, items: [{metadata: {annotations: {serviceoperator.azure.com/credential-from: narrow}},
+  spec: {template: {metadata: {labels: {credbroker.dev/inject: azure}}, spec: {containers: []}}}}]}`,
+		"and its annotations to the pod template": `{kind: List, items: [{metadata: {labels: {credbroker.dev/inject: azure}}, spec: {containers: []}},
+  {metadata: {labels: {credbroker.dev/inject: azure}}, spec: {template: {spec: {containers: []}}}}]}`,
 		"contains itself": "a: &a [*a]",
 	} {
 		result, err := inject.Manifests([]byte(file), options)

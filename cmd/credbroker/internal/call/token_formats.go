@@ -59,6 +59,7 @@ func PrintTokenFailure(w io.Writer, args []string) {
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
 	format := flags.StringP("output", "o", os.Getenv("CREDBROKER_OUTPUT"), "")
+	flags.StringP("namespace", "n", "", "") // Otherwise -nprod would be read as several flags, -o among them.
 	azure, aws := flags.Bool("azure", false, ""), flags.Bool("aws", false, "")
 	_ = flags.Parse(args) // The command has reported what is wrong with them.
 	if *format != formatEnv {
