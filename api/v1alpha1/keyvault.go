@@ -96,6 +96,11 @@ type KeyVaultStatus struct {
 	// DeletedVault is the soft-deleted vault that holds the name, if there is one.
 	// +optional
 	DeletedVault *DeletedVault `json:"deletedVault,omitempty"`
+
+	// RecoveryStartedAt is when Azure was asked to recover the vault, until it is live. For five
+	// minutes from then, nothing is created in its place.
+	// +optional
+	RecoveryStartedAt metav1.Time `json:"recoveryStartedAt,omitzero"`
 }
 
 // KeyVaultOrigin says how an object came to own its vault.

@@ -556,6 +556,12 @@ spec:
                   Origin is Created if the live vault's tags prove that this object created it, and
                   otherwise Adopted. By default, deleting the object leaves an adopted vault in Azure.
                 type: string
+              recoveryStartedAt:
+                description: |-
+                  RecoveryStartedAt is when Azure was asked to recover the vault, until it is live. For five
+                  minutes from then, nothing is created in its place.
+                format: date-time
+                type: string
               vaultUri:
                 description: VaultURI is the address of the vault's secrets, while
                   it is live.

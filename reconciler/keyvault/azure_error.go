@@ -20,7 +20,7 @@ import (
 	"github.com/credbroker/credbroker/reconciler/keyvault/internal/vault"
 )
 
-// An azureError is a failed call to ARM. Its predicates are false for nil.
+// An azureError is a failed call to ARM. Its predicates accept nil, for a call that worked.
 type azureError struct {
 	operation  string
 	status     int // zero if there was no reply
@@ -158,6 +158,12 @@ func (e *azureError) class() errorClass {
 // needsReread reports whether a write may have failed because Azure differs from the preceding read.
 func (e *azureError) needsReread() bool {
 	return e.class() == classRace || e.class() == classUnknownConflict
+}
+
+// mayBeUnderWay reports whether Azure may be carrying out the write, or another one that it met.
+// It is true for nil.
+func (e *azureError) mayBeUnderWay() bool {
+	return e == nil || e.class() == classUnclear || e.status == http.StatusConflict && !e.definite()
 }
 
 // definite reports whether Azure did nothing, and would do nothing if asked again as things stand.

@@ -36,7 +36,6 @@ type objectState struct {
 	groupCredential  *string    // the group's credential-from annotation
 	nothingInAzure   bool       // no write can have left a vault in the recorded subscription
 	mayAppearUntil   time.Time  // until then, a write with no clear answer may still create the vault
-	recoveringUntil  time.Time  // until then, a recovery may be under way that no read shows
 	policyTags       []string   // tags that an Azure Policy adds to every write
 
 	forgetSubscriptionPending bool // the last call of forgetSubscription failed

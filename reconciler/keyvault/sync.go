@@ -104,7 +104,7 @@ func (s *vaultSync) observe(ctx context.Context) (err error) {
 	if v.Deleted != nil && known != nil && known.DeletionDate.Unix() == v.Deleted.DeletedAt.Unix() {
 		v.Deleted.Purging = time.Since(known.PurgeStartedAt.Time) < purgeTimeout
 	}
-	if err != nil || v.Deleted != nil || v.CannotReadDeleted {
+	if err != nil || v.Deleted != nil {
 		return err
 	}
 	// A recovery may have ended between the two reads, and ARM would take a create as an update.
@@ -112,14 +112,13 @@ func (s *vaultSync) observe(ctx context.Context) (err error) {
 }
 
 func (s *vaultSync) observeLive(ctx context.Context) (err error) {
-	v := &s.view
+	v, status := &s.view, &s.object.status
 	if v.Live, v.NoGroup, err = s.azure.live(ctx); err != nil {
 		return err
 	}
-	if v.Live != nil {
-		s.state.recoveringUntil = time.Time{}
+	if v.Recovering = v.Live == nil && time.Since(status.RecoveryStartedAt.Time) < lateWriteWindow; !v.Recovering {
+		status.RecoveryStartedAt = metav1.Time{}
 	}
-	v.Recovering = time.Now().Before(s.state.recoveringUntil)
 	s.state.nothingInAzure = v.Live == nil && !v.Recovering && time.Now().After(s.state.mayAppearUntil)
 	return nil
 }
@@ -141,7 +140,7 @@ func (s *vaultSync) record(ctx context.Context) error {
 	if status.Origin = g.Origin(v.Live.Tags); status.Origin != "" || g.ObserveOnly {
 		status.VaultURI = ptr.Deref(v.Live.Properties.VaultURI, "")
 	}
-	if status.Origin == "" || g.EverOwned || g.ObserveOnly || g.Deleting {
+	if status.Origin == "" || g.EverOwned || g.Deleting {
 		return nil
 	}
 	s.goal.EverOwned = true
@@ -158,15 +157,22 @@ func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
 			return err
 		}
 	}
+	earlierRecovery := s.object.status.RecoveryStartedAt
+	if next.Action == vault.Recover {
+		if err := s.recordRecovery(ctx); err != nil {
+			return err
+		}
+	}
 	live, err := s.azure.write(ctx, next)
 	countOperation(next.Action, err)
-	if failure, _ := errors.AsType[*azureError](err); !failure.definite() && !failure.needsReread() {
+	failure, _ := errors.AsType[*azureError](err)
+	if !failure.mayBeUnderWay() {
+		s.object.status.RecoveryStartedAt = earlierRecovery
+	}
+	if !failure.definite() && !failure.needsReread() {
 		s.state.nothingInAzure = false
 		if failure.class() == classUnclear && (next.Action == vault.Create || next.Action == vault.Recover) {
 			s.state.mayAppearUntil = time.Now().Add(lateWriteWindow)
-		}
-		if next.Action == vault.Recover && (err == nil || failure.class() == classUnclear) {
-			s.state.recoveringUntil = time.Now().Add(lateWriteWindow)
 		}
 	}
 	if err != nil {
@@ -180,10 +186,6 @@ func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
 		s.object.status.DeletedVault.PurgeStartedAt = wholeSeconds(time.Now())
 	case vault.Recover:
 		s.object.status.DeletedVault = nil
-		// Only an object with this record may retag such a vault.
-		if d := s.view.Deleted; d != nil && s.goal.HasFormerOwner(d.Tags) {
-			return s.object.recordOwnership(ctx, s.goal.ID)
-		}
 	case vault.Delete:
 		s.view = vault.View{}
 	default:
@@ -191,6 +193,18 @@ func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
 		s.view = vault.View{Live: live, Updated: true, PolicyTags: s.state.policyTags}
 	}
 	return nil
+}
+
+// recordRecovery comes before the write, whose reply may be lost.
+func (s *vaultSync) recordRecovery(ctx context.Context) error {
+	// Only an object with this record may retag such a vault.
+	if d := s.view.Deleted; d != nil && s.goal.HasFormerOwner(d.Tags) {
+		if err := s.object.recordOwnership(ctx, s.goal.ID); err != nil {
+			return err
+		}
+	}
+	s.object.status.RecoveryStartedAt = wholeSeconds(time.Now())
+	return s.object.updateStatus(ctx)
 }
 
 // adopts reports whether a write would be to a vault that the object does not own yet, or to a

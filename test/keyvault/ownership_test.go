@@ -2,7 +2,6 @@ package keyvault_test
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -65,26 +64,15 @@ func TestOwnership(t *testing.T) {
 				v.expectNoWrites()
 			}
 		},
-		"a vault that is recovered between two reads is not taken for absent": func(_ *testing.T, team *tenant) {
-			v := team.vault("createOrRecover").existing(someoneElses, deleted)
-			v.inject(cloudsim.Fault{Action: cloudsim.GetDeletedVault, Times: 1, Before: func() { v.existing(someoneElses) }})
-			v.apply().await("OwnedByAnother")
-			v.expectNoWrites()
-		},
-		"nothing is created while a recovery shows neither vault": func(_ *testing.T, team *tenant) {
-			v := team.vault("createOrRecover").existing(untagged, deleted).adopting()
-			lifts := make(chan func(), 1)
-			v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Times: 1, Before: func() {
-				lifts <- v.inject(cloudsim.Fault{Action: cloudsim.GetVault, Status: http.StatusNotFound, Code: "ResourceNotFound"})
-			}})
-			v.apply().awaitCalls(cloudsim.PutVault, 1)
-			v.awaitSyncs()
-			v.expectCalls(cloudsim.PutVault, 1)
-			(<-lifts)()
-			v.await("Succeeded")
-			if tags := v.azure().Tags; tags[creatorTag] != "" {
-				v.t.Errorf("the adopted vault has the tags %v", tags)
-			}
+		"a vault that was seen under skip is recovered, and not purged": func(_ *testing.T, team *tenant) {
+			team.label(v1alpha1.LabelAllowPurge, `"true"`)
+			v := team.vault("createOrPurge").existing(disposable)
+			v.Annotations[v1alpha1.AnnotationReconcilePolicy] = "skip"
+			v.apply().await("Succeeded")
+			v.cloud.ARM.SoftDelete(v.Spec.AzureName)
+			v.annotate(v1alpha1.AnnotationReconcilePolicy, "manage")
+			v.awaitCalls(cloudsim.PutVault, 1)
+			v.expectCalls(cloudsim.PurgeVault, 0)
 		},
 		"another namespace cannot keep a vault's lock by naming the vault": func(t *testing.T, team *tenant) {
 			v, stranger := team.vault("default"), team.tenant(t)

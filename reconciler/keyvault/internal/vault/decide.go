@@ -43,6 +43,8 @@ func stop(why Reason, format string, args ...any) Step {
 // is detached or abandoned.
 func Decide(g Goal, v View) Step {
 	switch {
+	case v.Recovering && v.Deleted == nil:
+		return stop(Reconciling, "Azure is recovering vault %s.", g.ID.Name)
 	case g.Deleting:
 		return decideDeletion(g, v)
 	case g.ObserveOnly && v.Live == nil:
@@ -56,8 +58,6 @@ func Decide(g Goal, v View) Step {
 		return decideLive(g, v)
 	case v.Deleted != nil:
 		return decideDeleted(g, *v.Deleted)
-	case v.Recovering:
-		return stop(Reconciling, "Azure is recovering vault %s.", g.ID.Name)
 	case v.CannotReadDeleted && (v.NameTaken || g.mode() == v1alpha1.CreateModeRecover):
 		return decideUnreadable(g, v)
 	case g.mode() == v1alpha1.CreateModeRecover:

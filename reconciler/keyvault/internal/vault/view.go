@@ -13,7 +13,7 @@ type View struct {
 	NoGroup           bool
 	CannotReadDeleted bool // the identity may not read deleted vaults
 
-	Recovering      bool     // a recovery was started, and may not show yet
+	Recovering      bool     // a recovery was started, and Live does not show it yet
 	NameTaken       bool     // a create has just met a conflict
 	RecoveryRefused bool     // Azure has just found nothing to recover
 	Updated         bool     // Live is the reply to an update
