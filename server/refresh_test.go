@@ -134,3 +134,25 @@ func TestTheCacheKeepsNoSecretMaterial(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopDuringAFetchKeepsItsTokenFromEveryCaller(t *testing.T) {
+	simulate(t, func(t *testing.T, e *environment) {
+		secret := fx.AzureSecret("a", fx.NamespaceSecret, "a")
+		e.app("a")
+		e.start(secret)
+		e.Entra.Inject(cloudsim.Fault{Action: cloudsim.ClientCredentials, Delay: 5 * time.Second})
+		s := e.watch(fx.Azure("a", nil), nil)
+		var request sync.WaitGroup
+		request.Go(func() {
+			if _, err := e.try(fx.Azure("a", nil), nil); err == nil {
+				t.Error("a request got the token")
+			}
+		})
+		time.Sleep(time.Second)
+		e.apply(fx.Disabled(secret))
+		request.Wait()
+		if _, open := <-s.tokens; open {
+			t.Error("a stream got the token")
+		}
+	})
+}

@@ -135,7 +135,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: A caller keeps exceeding a rate limit.
+      summary: A caller keeps exceeding a rate limit, or a certificate keeps waiting to be opened.
       runbook: docs/how-to/runbooks.md#a-failing-tenant
 
   - alert: CredbrokerConnectionsEvicted

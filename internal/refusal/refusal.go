@@ -23,6 +23,8 @@ type Error struct {
 	Message string
 	// RetryAfter is how long to wait, where waiting helps.
 	RetryAfter time.Duration
+	// MaybeTemporary marks a refusal that a cloud also gives at random, on a correct setup.
+	MaybeTemporary bool
 	// Cause is private. It must hold no secret either, since it is logged.
 	Cause error
 }

@@ -146,6 +146,21 @@ func TestAStopInASecondCopyEndsTheTokensOfTheFirst(t *testing.T) {
 	})
 }
 
+func TestAStopInTheFirstCopyEndsTheTokensOfTheSecond(t *testing.T) {
+	secret := fx.AzureSecret("a", fx.NamespaceSecret, "a")
+	run(t, func(r running) {
+		before := secretOf(r.t, r.Reader, "a").Life
+		fx.Write(r.t, r.dir, "second.yaml", secret)
+		time.Sleep(time.Second)
+		first := fx.Write(r.t, r.dir, "own.yaml", fx.Disabled(secret))
+		time.Sleep(time.Second)
+		testenv.NoError(r.t, os.Remove(first))
+		if secretOf(r.t, r.Reader, "a").Life == before {
+			r.t.Error("it has its old Life again")
+		}
+	})
+}
+
 func TestAFileThatIsBeingRewrittenNeverLooksAbsent(t *testing.T) {
 	secret := []byte(fx.AzureSecret("a", fx.NamespaceSecret, "a"))
 	t.Run("emptied by a shell", func(t *testing.T) {

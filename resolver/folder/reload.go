@@ -191,13 +191,17 @@ func (r *Reader) publishStops(contents []*content) {
 	if len(stops) == 0 {
 		return
 	}
-	for _, o := range stops {
-		// If its file were not parsed again, the object could return with its old Life, and its old tokens.
-		if old := current.get(o.Key).Origin; old != nil {
-			delete(r.loader.loaded, old.File)
+	current.snapshot = current.with(stops)
+	isStoppedElsewhere := func(o *object.Object) bool {
+		served := current.get(o.Key)
+		return served != nil && served.Disabled && !o.Disabled
+	}
+	for _, c := range contents {
+		// If such a file were not parsed again, its copy could return with the old Life, and the old tokens.
+		if slices.ContainsFunc(c.objects, isStoppedElsewhere) {
+			delete(r.loader.loaded, c.path)
 		}
 	}
-	current.snapshot = current.with(stops)
 	r.state.Store(&current)
 	r.watchers.NotifyAll()
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -60,6 +61,8 @@ func openInChild(ctx context.Context, file pkcs12File, maxCPU time.Duration) (Ce
 		return Certificate{}, errTooMuchWork
 	case err != nil && ctx.Err() != nil:
 		return Certificate{}, errTimedOut
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist):
+		return Certificate{}, errors.New("was not opened, since the broker cannot start a copy of itself: allow that, or use PEM")
 	case err != nil:
 		return Certificate{}, fmt.Errorf("was not opened, since the process for that failed (%s): use PEM, or %w", err.Error(), ErrTemporary)
 	case reply.Problem != "":

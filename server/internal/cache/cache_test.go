@@ -366,3 +366,19 @@ func BenchmarkHit(b *testing.B) {
 		}
 	}
 }
+
+// A login's fetch returns the error of its parent's entry, which has no token of its own left.
+func TestAnErrorFromTheCacheStaysMaybeTemporary(t *testing.T) {
+	testenv.InVirtualTime(t, func(t *testing.T) {
+		c := New(10)
+		defer c.Close()
+		parent := Request{Key: plan.Key{1}, Fetch: func(context.Context, Attempt) (*Token, error) { return nil, MaybeTemporary(denial) }}
+		for range 2 { // The second is the remembered error.
+			_, err := c.Get(t.Context(), parent)
+			e, f := c.add(plan.Key{2}, time.Now()), &pendingFetch{}
+			if e.record(f, nil, err, time.Now()); !f.temporary {
+				t.Errorf("%v would drop a valid login", err)
+			}
+		}
+	})
+}

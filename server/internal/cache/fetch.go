@@ -29,11 +29,11 @@ var ErrSuperseded = refusal.New(brokerv1.ReasonCloudUnavailable, "",
 
 // MaybeTemporary marks a refusal that a cloud also gives at random, on a correct setup,
 // so that a valid token stays in service.
-func MaybeTemporary(err error) error { return maybeTemporary{err} }
-
-type maybeTemporary struct{ error }
-
-func (m maybeTemporary) Unwrap() error { return m.error }
+func MaybeTemporary(err error) error {
+	marked := *refusal.From(err)
+	marked.MaybeTemporary = true
+	return &marked
+}
 
 // pendingFetch is a fetch in progress. Its results may be read once done is closed.
 type pendingFetch struct {
@@ -109,9 +109,8 @@ func (e *entry) record(f *pendingFetch, token *Token, err error, now time.Time) 
 		return
 	}
 
-	_, isMaybeTemporary := errors.AsType[maybeTemporary](err)
 	f.err = refusal.From(err)
-	f.temporary = isMaybeTemporary || f.err.Temporary()
+	f.temporary = f.err.MaybeTemporary || f.err.Temporary()
 	f.superseded = errors.Is(err, ErrSuperseded)
 	switch {
 	case f.superseded:

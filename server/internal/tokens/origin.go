@@ -42,7 +42,8 @@ func (o *Origin) credential(ctx context.Context, key plan.Key) (plan.Credential,
 }
 
 // stillResolvesTo returns a check that the request still resolves to key. The check runs before
-// each call to a cloud, since a call may have waited in a queue or be a retry.
+// each call to a cloud, since a call may have waited in a queue or be a retry, and again before a
+// token that was waited for is handed out.
 func (o *Origin) stillResolvesTo(key plan.Key) func(context.Context) error {
 	return func(ctx context.Context) error {
 		if time.Since(o.resolvedAt) < maxPlanAge {

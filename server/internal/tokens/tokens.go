@@ -106,9 +106,10 @@ func (s *Source) Cached(c plan.Credential, fresh cache.Freshness) (cache.Result,
 }
 
 // Get returns the token of c, which origin resolved to. admit is as in cache.Request.
+// It fails with cache.ErrSuperseded if, after a long wait, origin no longer resolves to c.
 func (s *Source) Get(ctx context.Context, c plan.Credential, origin *Origin, fresh cache.Freshness, admit func() error) (cache.Result, error) {
 	key := c.Key()
-	return s.cache.Get(ctx, cache.Request{
+	token, err := s.cache.Get(ctx, cache.Request{
 		Key: key, Owner: c.Base().ConcurrencyKey, Freshness: fresh, Admit: admit,
 		Fetch: func(ctx context.Context, attempt cache.Attempt) (*cache.Token, error) {
 			return s.fetch(ctx, c, origin, attempt)
@@ -122,6 +123,13 @@ func (s *Source) Get(ctx context.Context, c plan.Credential, origin *Origin, fre
 			return s.fetch(ctx, current, origin, attempt)
 		},
 	})
+	if err == nil {
+		err = origin.stillResolvesTo(key)(ctx)
+	}
+	if err != nil {
+		return cache.Result{}, err
+	}
+	return token, nil
 }
 
 // fetch gets a new token from a cloud. It fails with cache.ErrSuperseded if origin no longer resolves to c.
