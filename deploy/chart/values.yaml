@@ -14,7 +14,8 @@ watchNamespaces: []
 clusterDomain: cluster.local
 
 # An upgrade that would return one of these to its default is refused, unless this names it: watchNamespaces, broker.secretNames,
-# broker.federationServiceAccounts, keyvault.grant.namespaceSelector, networkPolicy.callers, networkPolicy.egress.
+# broker.federationServiceAccounts, keyvault.grant.create, keyvault.grant.namespaceSelector, networkPolicy.callers,
+# networkPolicy.egress, and keyvault.extraArgs if it sets --default-reconcile-policy.
 unrestricted: []
 
 # Make `helm template` print the CRDs, as --include-crds does.

@@ -91,18 +91,19 @@ func TestThePolicyAndTheCommandGiveTheSamePod(t *testing.T) {
 	}
 
 	for manifest, want := range map[string]string{
-		pod("labels: {credbroker.dev/inject: Azure}", "", ""):                          "azure, aws or both",
-		pod("labels: {credbroker.dev/inject: 'true'}", "", ""):                         "azure, aws or both",
-		pod("labels: {credbroker.dev/injct: azure}", "", ""):                           "spelt exactly so",
-		pod("labels: {credbroker.io/inject: azure}", "", ""):                           "spelt exactly so",
-		pod("annotations: {credbroker.dev/inject: azure}", "", ""):                     "must have the label",
-		pod("labels: {credbroker.dev/inject: aws}", "", ""):                            "KIND/NAME",
-		pod(strings.Replace(both, "AWSClusterRoleIdentity/", "", 1), "", ""):           "KIND/NAME",
-		pod(strings.Replace(both, "aws-identity", "aws-identiy", 1), "", ""):           "KIND/NAME",
-		pod(azure+", annotations: {credbroker.dev/credentials-from: a}", "", ""):       "serviceoperator.azure.com/credential-from",
-		pod("labels: {credbroker.dev/inject: azure, a.io/credential-from: a}", "", ""): "serviceoperator.azure.com/credential-from",
-		pod(strings.Replace(both, "both", "azure", 1), "", ""):                         "must be aws or both",
-		pod(azure, "hostNetwork: true,", ""):                                           "hostNetwork",
+		pod("labels: {credbroker.dev/inject: Azure}", "", ""):                             "azure, aws or both",
+		pod("labels: {credbroker.dev/inject: 'true'}", "", ""):                            "azure, aws or both",
+		pod("labels: {credbroker.dev/injct: azure}", "", ""):                              "spelt exactly so",
+		pod("labels: {credbroker.io/inject: azure}", "", ""):                              "spelt exactly so",
+		pod("annotations: {credbroker.dev/inject: azure}", "", ""):                        "must have the label",
+		pod("labels: {credbroker.dev/inject: aws}", "", ""):                               "KIND/NAME",
+		pod(strings.Replace(both, "AWSClusterRoleIdentity/", "", 1), "", ""):              "KIND/NAME",
+		pod(strings.Replace(both, "aws-identity", "aws-identiy", 1), "", ""):              "KIND/NAME",
+		pod(azure+", annotations: {credbroker.dev/credentials-from: a}", "", ""):          "serviceoperator.azure.com/credential-from",
+		pod(azure+", annotations: {serviceoperator.azure.com/credential-frm: a}", "", ""): "serviceoperator.azure.com/credential-from",
+		pod("labels: {credbroker.dev/inject: azure, a.io/credential-from: a}", "", ""):    "serviceoperator.azure.com/credential-from",
+		pod(strings.Replace(both, "both", "azure", 1), "", ""):                            "must be aws or both",
+		pod(azure, "hostNetwork: true,", ""):                                              "hostNetwork",
 	} {
 		_, err := admit("default", manifest)
 		testenv.WantMentions(t, fmt.Sprint(err), want)

@@ -73,6 +73,7 @@ func TestAValueThatWouldWidenByBeingEmptyIsRefused(t *testing.T) {
 		"networkPolicy: {callers: [{ipBlock: {cidr: 10.0.0.0/8, except: []}}]}":  "except",
 		"networkPolicy: {callers: [{namespaceSelector: {}, podSelector: null}]}": "podSelector",
 		"keyvault: {grant: {namespaceSelector: null}}":                           "namespaceSelector",
+		"broker: {secretNames: null}":                                            "secretNames",
 		"broker: {federationServiceAccounts: null}":                              "federationServiceAccounts",
 	}
 	for _, selector := range []string{
@@ -114,6 +115,22 @@ networkPolicy: {callers: [], egress: [{ports: [{port: 443}]}]}`)
 	for _, flags := range [][]string{{"--reset-then-reuse-values", "--set=broker.replicas=3"}, {lift(all)}, {"--set=broker.replicas=4"}} {
 		if message := upgrade(flags...); message != "" {
 			t.Errorf("%q: %s", flags, message)
+		}
+	}
+}
+
+func TestAnUpgradeGivesTheReconcilerNoWiderGrantOrPolicyByOmission(t *testing.T) {
+	t.Parallel()
+	e := newEnvironment(t, kubetest.Shared(t))
+	e.createRestricted("careful")
+	e.install("careful", "careful", "keyvault: {grant: {create: false}, extraArgs: [--default-reconcile-policy=detach-on-delete]}")
+	upgrade := func(flag string) string {
+		return tryHelm(t, e.kubeconfig, "upgrade", "careful", chart, "--namespace=careful", flag)
+	}
+	testenv.WantMentions(t, upgrade("--set=broker.replicas=3"), "keyvault.extraArgs,keyvault.grant.create")
+	for _, flag := range []string{"--reset-then-reuse-values", "--set=unrestricted={keyvault.extraArgs,keyvault.grant.create}", "--set=broker.replicas=3"} {
+		if message := upgrade(flag); message != "" {
+			t.Errorf("%s: %s", flag, message)
 		}
 	}
 }

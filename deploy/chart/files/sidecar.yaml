@@ -82,7 +82,7 @@ patterns:
   meant: '(?i)^cred.?br[^/]*/(inj|i[nj][a-z]*ct|aws-identity)'
   awsIdentity: '^AWS(ClusterRole|ClusterStatic|ClusterController|ServiceAccount)Identity/[a-z0-9][-.a-z0-9]*$'
   # If this name were misspelt, the pod would get its namespace's credential.
-  credentialFrom: '(?i)cred[a-z]*.?f[ro]{2}m$'
+  credentialFrom: '(?i)cred[a-z]*.?f[ro]{2}m$|^serviceoperator[.]azure[.]com/'
 
 refusals:
   label: the pod must have the label credbroker.dev/inject, spelt exactly so, with the value azure, aws or both

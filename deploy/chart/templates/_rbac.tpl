@@ -44,7 +44,7 @@ whole upgrade. A name that is new in watchNamespaces is not among them, so that 
 {{- define "credbroker.deletedNamespaces" }}
 {{- $deleted := list }}
 {{- if and .Release.IsUpgrade .Values.watchNamespaces }}
-{{- $watched := get (include "credbroker.installedFlags" . | fromJson) "--watch-namespaces" | splitList "," }}
+{{- $watched := get (include "credbroker.installedFlags" (list . (include "credbroker.name" .)) | fromJson) "--watch-namespaces" | splitList "," }}
 {{- range .Values.watchNamespaces }}
 {{- if and (has . $watched) (lookup "v1" "Namespace" "" . | dig "status" "phase" "" | ne "Active") }}
 {{- $deleted = append $deleted . }}

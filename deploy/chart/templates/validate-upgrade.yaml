@@ -5,6 +5,8 @@ compares them with the installed objects, and lifts a restriction only if `unres
 {{- $name := include "credbroker.name" . }}
 {{- $policy := .Values.networkPolicy }}
 {{- $grant := .Values.keyvault.grant }}
+{{- $grantsAll := and .Values.keyvault.enabled $grant.create (empty $grant.namespaceSelector) }}
+{{- $policyFlag := "--default-reconcile-policy" }}
 {{- $everyPod := dict "namespaceSelector" dict }}
 
 {{- /* To turn a part off, or to write "*", is no omission. */}}
@@ -12,7 +14,9 @@ compares them with the installed objects, and lifts a restriction only if `unres
   "watchNamespaces" (empty .Values.watchNamespaces)
   "broker.secretNames" (empty .Values.broker.secretNames)
   "broker.federationServiceAccounts" (eq (join "," .Values.broker.federationServiceAccounts) "aso-workload,aws-workload")
-  "keyvault.grant.namespaceSelector" (and .Values.keyvault.enabled $grant.create (empty $grant.namespaceSelector))
+  "keyvault.extraArgs" (and .Values.keyvault.enabled (not (contains $policyFlag (join " " .Values.keyvault.extraArgs))))
+  "keyvault.grant.create" $grantsAll
+  "keyvault.grant.namespaceSelector" $grantsAll
   "networkPolicy.callers" (and $policy.enabled (has $everyPod $policy.callers))
   "networkPolicy.egress" (and $policy.enabled (empty $policy.egress)) }}
 
@@ -24,14 +28,18 @@ compares them with the installed objects, and lifts a restriction only if `unres
 {{- end }}
 
 {{- if .Release.IsUpgrade }}
-{{- $flags := include "credbroker.installedFlags" . | fromJson }}
+{{- $flags := include "credbroker.installedFlags" (list . $name) | fromJson }}
+{{- $keyvaultFlags := include "credbroker.installedFlags" (list . (include "credbroker.componentName" (list . "keyvault"))) | fromJson }}
+{{- $installedGrant := lookup "credbroker.dev/v1alpha1" "CallerGrant" "" (print $name "-keyvault") }}
 {{- $accounts := dig "--federation-service-accounts" "*" $flags | splitList "," }}
 {{- $installedPolicy := lookup "networking.k8s.io/v1" "NetworkPolicy" .Release.Namespace $name | dig "spec" dict }}
 {{- $wasRestricted := dict
   "watchNamespaces" (get $flags "--watch-namespaces")
   "broker.secretNames" (get $flags "--secret-names")
   "broker.federationServiceAccounts" (not (or (has "*" $accounts) (and (has "aso-workload" $accounts) (has "aws-workload" $accounts))))
-  "keyvault.grant.namespaceSelector" (lookup "credbroker.dev/v1alpha1" "CallerGrant" "" (print $name "-keyvault") | dig "spec" "namespaces" "selector" dict)
+  "keyvault.extraArgs" (ne (dig $policyFlag "manage" $keyvaultFlags | toString) "manage")
+  "keyvault.grant.create" (and $keyvaultFlags (not $installedGrant))
+  "keyvault.grant.namespaceSelector" (dig "spec" "namespaces" "selector" dict $installedGrant)
   "networkPolicy.callers" (and $installedPolicy.ingress (not (has $everyPod (first $installedPolicy.ingress).from)))
   "networkPolicy.egress" $installedPolicy.egress }}
 {{- $lifted := list }}

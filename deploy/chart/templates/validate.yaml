@@ -3,6 +3,11 @@
 {{- $issuer := $tls.certManager.issuerRef }}
 {{- $broker := .Values.broker }}
 
+{{- /* The schema cannot require it, since --reuse-values may bring values that have neither key. */}}
+{{- if and (hasKey .Values "unrestricted") (not (hasKey $broker "secretNames")) }}
+{{- fail "broker.secretNames is null: list the names, or write [] to read every Secret" }}
+{{- end }}
+
 {{- if and $tls.secrets.broker .Values.keyvault.enabled (not .Values.keyvault.enroll) (not $tls.secrets.keyvault) }}
 {{- fail "tls.secrets.keyvault is required with tls.secrets.broker, unless keyvault.enroll is true or keyvault.enabled is false" }}
 {{- end }}
