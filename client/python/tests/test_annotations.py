@@ -1,4 +1,6 @@
-from credbroker import AWSTarget, AzureTarget, Token
+import pytest
+
+from credbroker import AWSTarget, AzureTarget, BrokerError, Token
 from credbroker.v1 import broker_pb2 as pb
 
 CREDENTIAL_FROM = "serviceoperator.azure.com/credential-from"
@@ -31,3 +33,20 @@ def test_the_global_credential_records_no_last_credential():
 def test_an_empty_credential_from_is_kept_so_that_the_broker_refuses_it():
     assert AzureTarget("a").with_annotations({CREDENTIAL_FROM: ""}).credential_from == ""
     assert AzureTarget("a").with_annotations(None).credential_from is None
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "serviceoperator.azure.com/credentials-from",
+        "serviceoperator.azure.com/credential-form",
+        "serviceoperator.azure.com/crdential-frm",
+        "credbroker.dev/Credential-From",
+        "credential-from",
+    ],
+)
+def test_a_misspelt_credential_from_is_refused(key):
+    with pytest.raises(BrokerError, match="spell it " + CREDENTIAL_FROM) as caught:
+        AzureTarget("a").with_annotations({key: "narrow"})
+    assert caught.value.refused
+    assert AzureTarget("a").with_annotations({key: "old", CREDENTIAL_FROM: "narrow"}).credential_from == "narrow"

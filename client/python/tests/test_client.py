@@ -2,6 +2,7 @@ import pickle
 import threading
 from dataclasses import asdict, replace
 
+import grpc
 import pytest
 
 import credbroker
@@ -115,8 +116,13 @@ def test_a_call_waits_for_a_broker_that_is_not_up_yet(broker, client):
 
 @pytest.mark.parametrize(
     "outage",
-    [lambda b: b.kill(), lambda b: b.script(hang), lambda b: b.script(("INTERNAL", "INTERNAL", 0))],
-    ids=["killed", "stalled", "failing"],
+    [
+        lambda b: b.kill(),
+        lambda b: b.script(hang),
+        lambda b: b.script(("INTERNAL", "INTERNAL", 0)),
+        lambda b: b.script(lambda context: context.abort(grpc.StatusCode.UNKNOWN, "Stream removed")),
+    ],
+    ids=["killed", "stalled", "failing", "cut off"],
 )
 def test_the_last_token_is_a_fallback_until_it_nearly_expires(broker, client, clock, outage):
     client.token(TEAM_A)

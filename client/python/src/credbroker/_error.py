@@ -26,7 +26,7 @@ class BrokerError(Exception):
     @property
     def refused(self) -> bool:
         """Whether the broker said no, so that tokens from before must no longer be used."""
-        if self.code in ("DEADLINE_EXCEEDED", "CANCELLED"):
+        if self.code in ("DEADLINE_EXCEEDED", "CANCELLED", "UNKNOWN"):
             return self.reason is not None  # Without a reason these come from the client.
         return self.code not in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "INTERNAL")
 

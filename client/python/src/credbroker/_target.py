@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 
+from credbroker._error import BrokerError
 from credbroker.v1 import broker_pb2 as pb
 
 # The annotations that the Go controller kit uses too.
@@ -40,18 +42,29 @@ class AzureTarget:
     def with_annotations(self, annotations: Mapping[str, str] | None) -> AzureTarget:
         """Return a copy whose unset fields come from the object's annotations.
 
-        Those are credential-from, and what ``Token.annotation_changes`` recorded.
+        Those are credential-from, and what ``Token.annotation_changes`` recorded. A misspelt
+        credential-from raises BrokerError, since ignoring it would select a broader credential.
         """
         recorded = annotations or {}
         credential_from = self.credential_from
         if credential_from is None:
             credential_from = recorded.get(CREDENTIAL_FROM)
+        if credential_from is None:
+            _refuse_misspelling(recorded)
         return replace(
             self,
             credential_from=credential_from,
             subscription_id=self.subscription_id or recorded.get(SUBSCRIPTION, ""),
             last_credential=self.last_credential or recorded.get(LAST_CREDENTIAL, ""),
         )
+
+
+def _refuse_misspelling(keys: Iterable[str]) -> None:
+    for key in keys:
+        # The cutoff allows about two edits.
+        if difflib.get_close_matches("credential-from", [key.rpartition("/")[2].lower()], cutoff=0.85):
+            message = f"the object has the annotation {key!r:.320}: spell it {CREDENTIAL_FROM}"
+            raise BrokerError("FAILED_PRECONDITION", "CREDENTIAL_INVALID", message)
 
 
 @dataclass(frozen=True)
