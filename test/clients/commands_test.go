@@ -120,6 +120,7 @@ echo went on`
 	env := append(b.env, "AWS_ACCESS_KEY_ID=old-keys", "AZURE_ACCESS_TOKEN=old-token")
 	for _, c := range []struct{ variable, flags, left string }{
 		{"", "-n team-b --aws -o env", "old-token"},
+		{"", "--aws -n -o env", "old-token"},
 		{"", "-nshop --aws -o env", "old-token"},
 		{"", "-o env -nprod --aws", "old-token"},
 		{"", "-n team-b --azure --output=env", "old-keys"},

@@ -216,3 +216,11 @@ func TestABadSettingsFileIsExplainedAndNotQuoted(t *testing.T) {
 		}
 	}
 }
+
+func TestAVaultThatMayAppearAfterAnUnclearReplyIsReported(t *testing.T) {
+	s := newWithoutProtection(t)
+	p := start(t, s.file(t))
+	first := p.planned(t)[0]
+	s.ARM.Inject(cloudsim.Fault{Action: cloudsim.PutVault, Identity: first, Status: http.StatusGatewayTimeout})
+	testenv.WantMentions(t, p.answer(t, "yes\n", 1), "Left in Azure: vault "+first)
+}

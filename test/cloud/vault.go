@@ -24,7 +24,7 @@ const patience = 20 * time.Minute
 const (
 	errNotYet    finding = "a wait that did not end"
 	errNotOurs   finding = "a vault of that name that this run did not create"
-	errUnseen    finding = "a write got no reply, so the vault may still appear"
+	errUnseen    finding = "a write got no clear reply, so the vault may still appear"
 	errProtected finding = "it is deleted, and protected until Azure purges it"
 )
 
@@ -40,7 +40,7 @@ type vault struct {
 
 	client    *armkeyvault.VaultsClient
 	writtenTo []string // resource groups
-	// unanswered is set from a write that got no reply until the deleted vault is seen.
+	// unanswered is set from a write that got no clear reply until the deleted vault is seen.
 	unanswered bool
 }
 
@@ -113,11 +113,14 @@ func (v *vault) put(group string, edits ...func(*vaultSpec)) (first armkeyvault.
 	var reply *http.Response
 	if _, err = v.api().BeginCreateOrUpdate(policy.WithCaptureResponse(v.t.ctx, &reply), group, v.name, spec, nil); err == nil {
 		err = runtime.UnmarshalAsJSON(reply, &first)
-	} else if answerOf(err).status == 0 {
+	} else if isUnclear(err) {
 		v.unanswered = true
 	}
 	return first, err
 }
+
+// isUnclear reports whether a write that failed may still take effect.
+func isUnclear(err error) bool { return answerOf(err).status == 0 || answerOf(err).status >= 500 }
 
 func (v *vault) expectFree(read error) {
 	v.t.expect(read != nil, "%s", errNotOurs)
@@ -152,7 +155,7 @@ func (v *vault) softDelete(group string) error {
 		return errNotOurs
 	}
 	if _, err := v.api().Delete(v.t.ctx, group, v.name, nil); err != nil {
-		v.unanswered = v.unanswered || answerOf(err).status == 0
+		v.unanswered = v.unanswered || isUnclear(err)
 		return err
 	}
 	return await(func() error {

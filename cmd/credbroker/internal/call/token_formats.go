@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -59,8 +61,9 @@ func PrintTokenFailure(w io.Writer, args []string) {
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
 	format := flags.StringP("output", "o", os.Getenv("CREDBROKER_OUTPUT"), "")
-	flags.StringP("namespace", "n", "", "") // Otherwise -nprod would be read as several flags, -o among them.
 	azure, aws := flags.Bool("azure", false, ""), flags.Bool("aws", false, "")
+	// -nprod would be read as several flags, -o among them. If -n were declared, a bare one would take -o as its value.
+	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-n") })
 	_ = flags.Parse(args) // The command has reported what is wrong with them.
 	if *format != formatEnv {
 		return

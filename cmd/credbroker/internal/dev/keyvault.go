@@ -2,7 +2,11 @@ package dev
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -45,7 +49,11 @@ func runReconciler(ctx context.Context, kubeconfig string, box *sandbox.Sandbox,
 	defer broker.Close()
 
 	// The broker reads its folder and not the cluster, so it needs the Namespace too.
-	if err := box.Apply(vaultNamespace+".yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: "+vaultNamespace+"}}\n"); err != nil {
+	const file = vaultNamespace + ".yaml"
+	if _, err = os.Stat(filepath.Join(box.Manifests, file)); errors.Is(err, fs.ErrNotExist) { // Otherwise it may have been edited.
+		err = box.Apply(file, "{apiVersion: v1, kind: Namespace, metadata: {name: "+vaultNamespace+"}}\n")
+	}
+	if err != nil {
 		return err
 	}
 	box.Cloud.ARM.AddGroup(vaultSubscription, vaultGroup)
