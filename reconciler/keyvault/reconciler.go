@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -43,7 +44,8 @@ type reconciler struct {
 	workers         *limit.Semaphore // by namespace
 	largeWorkers    *limit.Semaphore // by namespace
 	allLargeWorkers *limit.Semaphore // one key for all
-	vaultLocks      *limit.Semaphore // by lower-case ID, and by namespace and ID
+	vaultLocks      *limit.Semaphore // by vault, and by namespace and vault
+	recoveries      *cache.Expiring  // the vaults that Azure may be recovering
 	states          sync.Map         // types.NamespacedName to *objectState
 }
 

@@ -160,7 +160,7 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 	}
 	// Two objects for one vault must not both find it absent. Any tenant can name any vault, so
 	// namespaces wait in order, each with one worker at most.
-	lock := strings.ToLower(id.String())
+	lock := id.Key()
 	leave, ok := r.vaultLocks.TryAcquire(r.kv.Namespace + lock)
 	if !ok {
 		return outcome{after: r.state.busy.Next(0)}, nil
@@ -181,7 +181,7 @@ func (r *reconciliation) syncVault(ctx context.Context, credential *kit.Azure, i
 	if err != nil {
 		return outcome{}, err
 	}
-	s := &vaultSync{object: r.object, state: r.state, events: r.events, azure: az, goal: g}
+	s := &vaultSync{object: r.object, state: r.state, events: r.events, recoveries: r.recoveries, azure: az, goal: g}
 	ready, err := s.run(ctx)
 	if err == nil && ready.Reason == string(vault.NameUnavailable) && s.nameIsTakenElsewhere() {
 		err = r.forgetSubscription(ctx)

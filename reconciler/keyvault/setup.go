@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -117,6 +118,7 @@ func Setup(mgr manager.Manager, broker *client.Client, options Options) error {
 		largeWorkers:    limit.NewSemaphore(largeWorkersPerNamespace),
 		allLargeWorkers: limit.NewSemaphore(largeWorkers),
 		vaultLocks:      limit.NewSemaphore(1),
+		recoveries:      cache.NewExpiring(),
 	}
 
 	groupChanged := builder.WithPredicates(predicate.Or[kube.Object](predicate.AnnotationChangedPredicate{}, predicate.GenerationChangedPredicate{}))

@@ -36,6 +36,7 @@ type objectState struct {
 	groupCredential  *string    // the group's credential-from annotation
 	nothingInAzure   bool       // no write can have left a vault in the recorded subscription
 	mayAppearUntil   time.Time  // until then, a write with no clear answer may still create the vault
+	recoveryConflict error      // Ready shows it while the recovery is waited for, since it may be a refusal
 	policyTags       []string   // tags that an Azure Policy adds to every write
 
 	forgetSubscriptionPending bool // the last call of forgetSubscription failed

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -31,6 +32,8 @@ type vaultSync struct {
 	events events.EventRecorder
 	azure  azure
 	goal   vault.Goal
+	// recoveries lets other objects for the same vault wait too. The status outlasts a restart.
+	recoveries *cache.Expiring
 
 	view     vault.View
 	attempts map[vault.Action]error // Each action is tried once, which also ends the loop.
@@ -46,6 +49,9 @@ func (s *vaultSync) run(ctx context.Context) (v1alpha1.Condition, error) {
 			return v1alpha1.Condition{}, err
 		}
 		next := vault.Decide(s.goal, s.view)
+		if next.Ready.Reason == string(vault.Reconciling) && s.state.recoveryConflict != nil {
+			return v1alpha1.Condition{}, s.state.recoveryConflict
+		}
 		if next.Action == "" {
 			return s.withAzuresAnswer(next.Ready), nil
 		}
@@ -116,8 +122,10 @@ func (s *vaultSync) observeLive(ctx context.Context) (err error) {
 	if v.Live, v.NoGroup, err = s.azure.live(ctx); err != nil {
 		return err
 	}
-	if v.Recovering = v.Live == nil && time.Since(status.RecoveryStartedAt.Time) < lateWriteWindow; !v.Recovering {
-		status.RecoveryStartedAt = metav1.Time{}
+	_, asked := s.recoveries.Get(s.goal.ID.Key())
+	if v.Recovering = v.Live == nil && (asked || time.Since(status.RecoveryStartedAt.Time) < lateWriteWindow); !v.Recovering {
+		status.RecoveryStartedAt, s.state.recoveryConflict = metav1.Time{}, nil
+		s.recoveries.Delete(s.goal.ID.Key())
 	}
 	s.state.nothingInAzure = v.Live == nil && !v.Recovering && time.Now().After(s.state.mayAppearUntil)
 	return nil
@@ -168,6 +176,11 @@ func (s *vaultSync) apply(ctx context.Context, next vault.Step) error {
 	failure, _ := errors.AsType[*azureError](err)
 	if !failure.mayBeUnderWay() {
 		s.object.status.RecoveryStartedAt = earlierRecovery
+	} else if next.Action == vault.Recover {
+		s.recoveries.Set(s.goal.ID.Key(), nil, lateWriteWindow)
+		if s.state.recoveryConflict = nil; failure.class() == classUnknownConflict {
+			s.state.recoveryConflict = err
+		}
 	}
 	if !failure.definite() && !failure.needsReread() {
 		s.state.nothingInAzure = false

@@ -45,6 +45,16 @@ func TestNothingIsCreatedOverAVaultThatIsBeingRecovered(t *testing.T) {
 		"its reply was lost":                    waits(cloudsim.Fault{Applied: true, Status: http.StatusGatewayTimeout}),
 		"it met another":                        waits(cloudsim.Fault{Applied: true, Status: http.StatusConflict, Code: "ConflictError"}),
 		"a person's ends between the two reads": betweenReads,
+		"another object asked for it": func(t *testing.T, team *tenant) {
+			first, second := team.vault("createOrRecover").existing(deleted), team.vault("createOrRecover")
+			second.Spec.AzureName = first.Spec.AzureName
+			end := first.slowRecovery(cloudsim.Fault{})
+			first.apply().await("Reconciling")
+			second.apply().await("Reconciling", "recovering")
+			first.expectCalls(cloudsim.PutVault, 1)
+			end()
+			second.await("OwnedByAnother")
+		},
 		"the same, with no right to read deleted vaults": func(t *testing.T, team *tenant) {
 			team.scopeToGroup()
 			betweenReads(t, team)
@@ -69,4 +79,15 @@ func TestARecoveryIsWaitedForAfterARestartAndByADeletion(t *testing.T) {
 	end()
 	v.awaitGone(v.KeyVault)
 	v.expect(stillDeleted)
+}
+
+func TestAConflictOverARecoveryShowsWhileItIsWaitedFor(t *testing.T) {
+	team := running(t, often).tenant(t)
+	team.scopeToGroup()
+	v := team.vault("recover").existing(deleted).claimingOwnership()
+	v.inject(cloudsim.Fault{Action: cloudsim.PutVault, Status: http.StatusConflict, Code: "SomethingNew"})
+	v.apply().await("AzureRefused", "SomethingNew")
+	v.awaitSyncs()
+	v.await("AzureRefused", "SomethingNew")
+	v.expectCalls(cloudsim.PutVault, 1)
 }

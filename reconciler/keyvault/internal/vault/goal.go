@@ -67,6 +67,9 @@ func (id ID) String() string {
 // Is compares IDs as Azure does, without regard to case.
 func (id ID) Is(other ID) bool { return strings.EqualFold(id.String(), other.String()) }
 
+// Key is the same for each spelling of an ID.
+func (id ID) Key() string { return strings.ToLower(id.String()) }
+
 // CanonicalLocation turns "West US" into "westus".
 func CanonicalLocation(location string) string {
 	return strings.ToLower(strings.ReplaceAll(location, " ", ""))
