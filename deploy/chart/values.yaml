@@ -14,8 +14,8 @@ watchNamespaces: []
 clusterDomain: cluster.local
 
 # An upgrade that would return one of these to its default is refused, unless this names it: watchNamespaces, broker.secretNames,
-# broker.federationServiceAccounts, keyvault.grant.create, keyvault.grant.namespaceSelector, networkPolicy.callers,
-# networkPolicy.egress, and keyvault.extraArgs if it sets --default-reconcile-policy.
+# broker.federationServiceAccounts, keyvault.enabled, keyvault.grant.create, keyvault.grant.namespaceSelector,
+# networkPolicy.callers, networkPolicy.egress, and keyvault.extraArgs or keyvault.env if it sets the default reconcile policy.
 unrestricted: []
 
 # Make `helm template` print the CRDs, as --include-crds does.

@@ -121,17 +121,27 @@ networkPolicy: {callers: [], egress: [{ports: [{port: 443}]}]}`)
 
 func TestAnUpgradeGivesTheReconcilerNoWiderGrantOrPolicyByOmission(t *testing.T) {
 	t.Parallel()
-	e := newEnvironment(t, kubetest.Shared(t))
-	e.createRestricted("careful")
-	e.install("careful", "careful", "keyvault: {grant: {create: false}, extraArgs: [--default-reconcile-policy=detach-on-delete]}")
-	upgrade := func(flag string) string {
-		return tryHelm(t, e.kubeconfig, "upgrade", "careful", chart, "--namespace=careful", flag)
-	}
-	testenv.WantMentions(t, upgrade("--set=broker.replicas=3"), "keyvault.extraArgs,keyvault.grant.create")
-	for _, flag := range []string{"--reset-then-reuse-values", "--set=unrestricted={keyvault.extraArgs,keyvault.grant.create}", "--set=broker.replicas=3"} {
-		if message := upgrade(flag); message != "" {
-			t.Errorf("%s: %s", flag, message)
-		}
+	for release, c := range map[string]struct{ values, lifted string }{
+		"by-flag":     {"{grant: {create: false}, extraArgs: [--default-reconcile-policy=detach-on-delete]}", "keyvault.extraArgs,keyvault.grant.create"},
+		"by-variable": {"{env: [{name: CREDBROKER_DEFAULT_RECONCILE_POLICY, value: skip}]}", "keyvault.env"},
+		"turned-off":  {"{enabled: false}", "keyvault.enabled"},
+	} {
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			e := newEnvironment(t, kubetest.Shared(t))
+			e.createRestricted(release)
+			e.install(release, release, "keyvault: "+c.values)
+			upgrade := func(flag string) string {
+				return tryHelm(t, e.kubeconfig, "upgrade", release, chart, "--namespace="+release, flag)
+			}
+			lift := "unrestricted={" + c.lifted + "}"
+			testenv.WantMentions(t, upgrade("--set=broker.replicas=3"), lift)
+			for _, flag := range []string{"--reset-then-reuse-values", "--set=" + lift, "--set=broker.replicas=3"} {
+				if message := upgrade(flag); message != "" {
+					t.Errorf("%s: %s", flag, message)
+				}
+			}
+		})
 	}
 }
 

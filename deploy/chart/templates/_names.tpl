@@ -45,13 +45,16 @@ entra: 8446
 {{ if omit (include "credbroker.ports" . | fromYaml) "grpc" }}true{{ end }}
 {{- end }}
 
-{{/* The flags of an installed Deployment, as a JSON map from --name to value, from a list of the root and its name. */}}
+{{/* The flags and variables of an installed Deployment, as a JSON map from name to value, from a list of the root and its name. */}}
 {{- define "credbroker.installedFlags" -}}
 {{- $flags := dict }}
 {{- range lookup "apps/v1" "Deployment" (first .).Release.Namespace (last .) | dig "spec" "template" "spec" "containers" list }}
 {{- range .args }}
 {{- $flag := splitn "=" 2 . }}
 {{- $_ := set $flags $flag._0 $flag._1 }}
+{{- end }}
+{{- range .env }}
+{{- $_ := set $flags .name .value }}
 {{- end }}
 {{- end }}
 {{- toJson $flags }}

@@ -7,6 +7,9 @@ compares them with the installed objects, and lifts a restriction only if `unres
 {{- $grant := .Values.keyvault.grant }}
 {{- $grantsAll := and .Values.keyvault.enabled $grant.create (empty $grant.namespaceSelector) }}
 {{- $policyFlag := "--default-reconcile-policy" }}
+{{- $policyVariable := "CREDBROKER_DEFAULT_RECONCILE_POLICY" }}
+{{- $settings := list .Values.keyvault.extraArgs .Values.keyvault.env | toJson }}
+{{- $manages := and .Values.keyvault.enabled (not (contains $policyFlag $settings)) (not (contains $policyVariable $settings)) }}
 {{- $everyPod := dict "namespaceSelector" dict }}
 
 {{- /* To turn a part off, or to write "*", is no omission. */}}
@@ -14,7 +17,9 @@ compares them with the installed objects, and lifts a restriction only if `unres
   "watchNamespaces" (empty .Values.watchNamespaces)
   "broker.secretNames" (empty .Values.broker.secretNames)
   "broker.federationServiceAccounts" (eq (join "," .Values.broker.federationServiceAccounts) "aso-workload,aws-workload")
-  "keyvault.extraArgs" (and .Values.keyvault.enabled (not (contains $policyFlag (join " " .Values.keyvault.extraArgs))))
+  "keyvault.enabled" $grantsAll
+  "keyvault.env" $manages
+  "keyvault.extraArgs" $manages
   "keyvault.grant.create" $grantsAll
   "keyvault.grant.namespaceSelector" $grantsAll
   "networkPolicy.callers" (and $policy.enabled (has $everyPod $policy.callers))
@@ -37,6 +42,8 @@ compares them with the installed objects, and lifts a restriction only if `unres
   "watchNamespaces" (get $flags "--watch-namespaces")
   "broker.secretNames" (get $flags "--secret-names")
   "broker.federationServiceAccounts" (not (or (has "*" $accounts) (and (has "aso-workload" $accounts) (has "aws-workload" $accounts))))
+  "keyvault.enabled" (and $flags (not $keyvaultFlags))
+  "keyvault.env" (ne (dig $policyVariable "manage" $keyvaultFlags | toString) "manage")
   "keyvault.extraArgs" (ne (dig $policyFlag "manage" $keyvaultFlags | toString) "manage")
   "keyvault.grant.create" (and $keyvaultFlags (not $installedGrant))
   "keyvault.grant.namespaceSelector" (dig "spec" "namespaces" "selector" dict $installedGrant)

@@ -49,6 +49,8 @@ type Cluster struct {
 
 	env *envtest.Environment
 	dir string // holds the certificates, which must outlive a restart
+
+	installing sync.Mutex // Parallel tests would both find a CRD absent, and both create it.
 }
 
 // sharedCluster is started on first use.
@@ -220,6 +222,8 @@ var (
 // InstallCRDs installs the CRDs in files or folders, and waits until they are served.
 func (c *Cluster) InstallCRDs(t testing.TB, paths ...string) {
 	t.Helper()
+	c.installing.Lock()
+	defer c.installing.Unlock()
 	options := envtest.CRDInstallOptions{Paths: paths, ErrorIfPathMissing: true, MaxTime: startTimeout}
 	if _, err := envtest.InstallCRDs(c.Config, options); err != nil {
 		t.Fatal(err)
