@@ -54,6 +54,19 @@ func (e Error) After(wait time.Duration) *Error {
 // that the caller already has stays valid.
 func (e *Error) Temporary() bool { return retry.IsTemporary(e.Reason.Code()) }
 
+// RetryDelay is the wait that the caller is told. It is zero if waiting does not help.
+func (e *Error) RetryDelay() time.Duration {
+	switch {
+	case e.RetryAfter > 0:
+		return e.RetryAfter
+	case e.Reason == brokerv1.ReasonShuttingDown:
+		return 50 * time.Millisecond // Another replica can answer at once.
+	case e.Temporary():
+		return time.Second
+	}
+	return 0
+}
+
 func (e *Error) Error() string { return string(e.Reason) + ": " + e.Message }
 
 func (e *Error) Unwrap() error { return e.Cause }

@@ -34,7 +34,7 @@ type errorReply struct {
 func (Wire) WriteError(w http.ResponseWriter, failure *broker.Failure) {
 	status, code := codeOf(failure.Refusal)
 	if status == http.StatusTooManyRequests {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(failure.Refusal.RetryAfter.Seconds()))))
+		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(failure.Refusal.RetryDelay().Seconds()))))
 	}
 	w.Header().Set("X-Ms-Request-Id", failure.RequestID)
 	write(w, status, errorReply{code, "credbroker: " + failure.Error(), failure.RequestID})

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
@@ -90,7 +89,7 @@ func statusOf(err error) error {
 		info.Metadata["object"] = failure.Object
 	}
 	details := []protoadapt.MessageV1{info}
-	if wait := retryDelay(failure); wait > 0 {
+	if wait := failure.RetryDelay(); wait > 0 {
 		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
 	}
 	plain := status.New(failure.Reason.Code(), failure.Message)
@@ -98,16 +97,4 @@ func statusOf(err error) error {
 		return detailed.Err()
 	}
 	return plain.Err()
-}
-
-func retryDelay(failure *refusal.Error) time.Duration {
-	switch {
-	case failure.RetryAfter > 0:
-		return failure.RetryAfter
-	case failure.Reason == brokerv1.ReasonShuttingDown:
-		return 50 * time.Millisecond // Another replica can answer at once.
-	case failure.Temporary():
-		return time.Second
-	}
-	return 0
 }
