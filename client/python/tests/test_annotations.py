@@ -41,6 +41,7 @@ def test_an_empty_credential_from_is_kept_so_that_the_broker_refuses_it():
         "serviceoperator.azure.com/credentials-from",
         "serviceoperator.azure.com/credential-form",
         "serviceoperator.azure.com/crdential-frm",
+        "serviceoperator.azure.com/cradentiel-from",
         "credbroker.dev/Credential-From",
         "credential-from",
     ],
@@ -49,4 +50,10 @@ def test_a_misspelt_credential_from_is_refused(key):
     with pytest.raises(BrokerError, match="spell it " + CREDENTIAL_FROM) as caught:
         AzureTarget("a").with_annotations({key: "narrow"})
     assert caught.value.refused
-    assert AzureTarget("a").with_annotations({key: "old", CREDENTIAL_FROM: "narrow"}).credential_from == "narrow"
+    corrected = AzureTarget("a").with_annotations({key: "old", CREDENTIAL_FROM: "narrow"})
+    assert corrected.credential_from == "narrow"
+
+
+@pytest.mark.parametrize("key", ["example.com/credential-role", "example.com/credential-format", "x" * 5000])
+def test_a_key_three_edits_away_is_no_misspelling(key):
+    assert AzureTarget("a").with_annotations({key: "other"}).credential_from is None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 
@@ -61,10 +60,18 @@ class AzureTarget:
 
 def _refuse_misspelling(keys: Iterable[str]) -> None:
     for key in keys:
-        # The cutoff allows about two edits.
-        if difflib.get_close_matches("credential-from", [key.rpartition("/")[2].lower()], cutoff=0.85):
+        if _is_within(2, key.rpartition("/")[2].lower(), "credential-from"):
             message = f"the object has the annotation {key!r:.320}: spell it {CREDENTIAL_FROM}"
             raise BrokerError("FAILED_PRECONDITION", "CREDENTIAL_INVALID", message)
+
+
+def _is_within(edits: int, a: str, b: str) -> bool:
+    """The Go kit counts edits too. A ratio from difflib would refuse keys that the kit accepts."""
+    if not a or not b:
+        return len(a + b) <= edits
+    if a[0] == b[0]:
+        return _is_within(edits, a[1:], b[1:])
+    return edits > 0 and any(_is_within(edits - 1, a[i:], b[j:]) for i, j in ((0, 1), (1, 0), (1, 1)))
 
 
 @dataclass(frozen=True)
