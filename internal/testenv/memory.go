@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"testing"
 )
@@ -25,9 +26,9 @@ func (p *Process) size(t testing.TB, field string) float64 {
 	if p.ended() {
 		t.Fatalf("%s has ended", p.cmd.Path)
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	if err != nil {
+	if runtime.GOOS != "linux" {
 		t.Skip("memory is measured on Linux only")
 	}
+	status := Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID())))
 	return Must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }
