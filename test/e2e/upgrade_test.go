@@ -64,9 +64,10 @@ func testDrainAndRollingUpgrade(e *environment) {
 	const release = "credbroker-available"
 	e.reserve(release, "available")
 	e.restrict(release)
-	e.shell(`helm install credbroker-available deploy/chart --namespace credbroker-available \
+	archive := "CHART=" + filepath.Join(*built, "credbroker-0.0.0-dev.tgz")
+	e.shell(`helm install credbroker-available "$CHART" --namespace credbroker-available \
   --set keyvault.enabled=false,broker.writeStatus=false,userRoles.enabled=false \
-  --set-json 'tls.certManager.callers=[{"namespace": "available", "serviceAccount": "app"}]'`)
+  --set-json 'tls.certManager.callers=[{"namespace": "available", "serviceAccount": "app"}]'`, archive)
 	n := e.addTenant("available")
 	brokers := e.awaitPods(release, brokerPods, 2)
 	loads := e.startLoadOnBothServices(n, release, release)
@@ -82,7 +83,7 @@ func testDrainAndRollingUpgrade(e *environment) {
 
 	e.step("rolling upgrade")
 	brokers = e.pods(release, brokerPods)
-	e.shell("helm upgrade credbroker-available deploy/chart --namespace credbroker-available --reset-then-reuse-values --set pods.labels.revision=second")
+	e.shell(`helm upgrade credbroker-available "$CHART" --namespace credbroker-available --reset-then-reuse-values --set pods.labels.revision=second`, archive)
 	e.awaitReplaced(brokers, brokerPods)
 	expectNoFailure(loads...)
 }
