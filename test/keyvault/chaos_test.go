@@ -160,16 +160,21 @@ func (s *subject) disturb(random *rand.Rand) {
 	}
 }
 
-// settled returns nil if the object has gone, is truly Ready, or waits for a person with good cause.
+// settled returns nil if the object has gone, is truly Ready, or waits with good cause.
 func (s *subject) settled() error {
 	kv, err := s.read()
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	ready, inAzure := readyOf(kv), s.state()
+	unseen := inAzure == absent || s.azure().Location != "westus"
+	// That wait lasts five minutes, since a recovery may still be under way.
+	if strings.Contains(ready.Message, "is recovering") && (unseen || s.azure().Deleted() && kv.DeletionTimestamp != nil) {
+		return nil
+	}
 	causes := map[string]bool{
 		"Succeeded":        !inAzure.deleted && inAzure.sku == kv.Spec.Properties.SKU.Name,
-		"NothingToRecover": inAzure == absent || s.azure().Location != "westus",
+		"NothingToRecover": unseen,
 		"SoftDeleted":      s.azure().Deleted(),
 		"PurgeRefused":     s.azure().Deleted(),
 		"DeletedElsewhere": s.azure().Deleted(),
