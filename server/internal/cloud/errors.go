@@ -85,11 +85,11 @@ func DescribeNetworkError(err error) (what, advice string) {
 	case has[*tls.CertificateVerificationError](err):
 		return "its TLS certificate is not trusted", "the broker's log says why; for a private CA, set SSL_CERT_FILE on the broker"
 	case has[tls.RecordHeaderError](err), isOpErr && opErr.Op == "remote error": // which is a TLS alert
-		return "the TLS handshake failed", "check the broker's endpoint, and any proxy before it"
+		return "the TLS handshake failed", "check the cloud's endpoint, which the broker's log names, and any proxy before it"
 	case isNetErr && netErr.Timeout():
 		return "timed out", "try again; if it lasts, check that a firewall or NetworkPolicy lets the broker out"
 	case isErrno:
-		return errno.Error(), "check the broker's endpoint, and any proxy before it"
+		return errno.Error(), "check the cloud's endpoint, which the broker's log names, and any proxy before it"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return "the connection was closed", "try again; if it lasts, check any proxy or firewall before it"
 	}
