@@ -45,7 +45,7 @@ func TestNothingIsCreatedOverAVaultThatIsBeingRecovered(t *testing.T) {
 		"its reply was lost":                    waits(cloudsim.Fault{Applied: true, Status: http.StatusGatewayTimeout}),
 		"it met another":                        waits(cloudsim.Fault{Applied: true, Status: http.StatusConflict, Code: "ConflictError"}),
 		"a person's ends between the two reads": betweenReads,
-		"another object asked for it": func(t *testing.T, team *tenant) {
+		"another object asked for it": func(_ *testing.T, team *tenant) {
 			first, second := team.vault("createOrRecover").existing(deleted), team.vault("createOrRecover")
 			second.Spec.AzureName = first.Spec.AzureName
 			end := first.slowRecovery(cloudsim.Fault{})
