@@ -24,6 +24,8 @@ import (
 // User returns the configuration of a user, who may do only what RBAC allows.
 func (c *Cluster) User(t testing.TB, name string, groups ...string) *rest.Config {
 	t.Helper()
+	c.signing.Lock()
+	defer c.signing.Unlock()
 	user, err := c.env.AddUser(envtest.User{Name: name, Groups: groups}, nil)
 	if err != nil {
 		t.Fatal(err)

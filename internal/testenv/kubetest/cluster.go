@@ -50,7 +50,9 @@ type Cluster struct {
 	env *envtest.Environment
 	dir string // holds the certificates, which must outlive a restart
 
-	installing sync.Mutex // Parallel tests would both find a CRD absent, and both create it.
+	// envtest is not safe for parallel tests.
+	installing sync.Mutex // Two would both find a CRD absent, and both create it.
+	signing    sync.Mutex // Its CA counts serial numbers without a lock.
 }
 
 // sharedCluster is started on first use.

@@ -3,11 +3,13 @@ package kubetest_test
 import (
 	"bytes"
 	"fmt"
+	"sync"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/credbroker/credbroker/internal/testenv"
 	"github.com/credbroker/credbroker/internal/testenv/kubetest"
@@ -41,4 +43,19 @@ func TestClusterEnforcesRBACAndKeepsItsStateAcrossARestart(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestParallelTestsCanAddUsers(t *testing.T) {
+	c := kubetest.Start(t)
+	var serials sync.Map
+	var adding sync.WaitGroup
+	for i := range 50 {
+		adding.Go(func() {
+			serial := testenv.Must(certutil.ParseCertsPEM(c.User(t, fmt.Sprint("user-", i)).CertData))[0].SerialNumber
+			if _, taken := serials.LoadOrStore(serial.String(), true); taken {
+				t.Errorf("two users have the serial number %s", serial)
+			}
+		})
+	}
+	adding.Wait()
 }
