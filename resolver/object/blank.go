@@ -7,9 +7,7 @@ import "github.com/credbroker/credbroker/resolver/internal/strict"
 // A null is what a template leaves of a value that is not set. Where leaving the field out would give
 // more, a null is a problem, and is not read as absent.
 func decodeSpec(o *Object, raw, spec any) {
-	if o.Problems = strict.Decode(raw, "spec", spec); len(o.Problems) > 0 {
-		return
-	}
+	o.Problems = strict.Decode(raw, "spec", spec)
 	fields, _ := raw.(map[string]any)
 	for _, key := range []string{"inlinePolicy", "policyARNs", "durationSeconds", "tags", "sourceIdentityRef", "secretRef", "explainOnly", "awsSession", "loginsOnly"} {
 		if value, given := fields[key]; given {

@@ -79,3 +79,28 @@ func TestARoleWithTooManyProblemsMayAdmitAnyNamespace(t *testing.T) {
 		t.Error("its misspelt selector was passed over")
 	}
 }
+
+func TestAValueOfTheWrongTypeIsOneProblem(t *testing.T) {
+	const arn = `"roleARN": "arn:aws:iam::111122223333:role/a", `
+	for _, c := range []struct{ kind, spec, want string }{
+		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"durationSeconds": "900"}`, "spec.durationSeconds"},
+		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"inlinePolicy": {"Statement": []}}`, "spec.inlinePolicy"},
+		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"policyARNs": [["a"], "b"]}`, "spec.policyARNs[0] spec.policyARNs[1]"},
+		{v1alpha1.KindAWSClusterRoleIdentity, `{"roleARN": ["a"]}`, "spec.roleARN"},
+		{v1alpha1.KindAWSClusterStaticIdentity, `{"secretRef": ["a"]}`, "spec.secretRef"},
+		{v1alpha1.KindCallerGrant, `{"callers": "a"}`, "spec.callers"},
+		// It hides no problem of another field.
+		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"sourceIdentity": [], "sourceIdentityRef": null}`, "spec.sourceIdentity spec.sourceIdentityRef"},
+	} {
+		var spec any
+		testenv.NoError(t, json.Unmarshal([]byte(c.spec), &spec))
+		var fields []string
+		problems := Kinds{}.NewResource(c.kind, &metav1.ObjectMeta{Name: "a"}, spec).Problems
+		for _, p := range problems {
+			fields = append(fields, p.Field)
+		}
+		if strings.Join(fields, " ") != c.want {
+			t.Errorf("%s has the problems %q, want one each for %s", c.spec, problems, c.want)
+		}
+	}
+}

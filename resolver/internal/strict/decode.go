@@ -43,6 +43,9 @@ func Decode(value any, path string, into any) Problems {
 	if err != nil {
 		d.problems.Add(path, "cannot be read")
 	}
+	for i := range d.problems {
+		d.problems[i].undecoded = true
+	}
 	return d.problems
 }
 

@@ -12,6 +12,8 @@ type Problem struct {
 	Field, Message string
 	// Temporary says that the field could not be read yet, and may well be right.
 	Temporary bool
+	// undecoded says that Decode left the field empty, so checks of its value would mislead.
+	undecoded bool
 }
 
 func (p Problem) String() string { return strings.TrimSpace(p.Field + " " + p.Message) }
@@ -22,9 +24,11 @@ type Problems []Problem
 // maxProblems bounds what one object keeps, since a problem is many times larger than its cause.
 const maxProblems = 50
 
-// Add appends a problem, unless the list is full. The message continues a sentence that field begins.
+// Add appends a problem, unless the list is full or field could not be decoded. The message
+// continues a sentence that field begins.
 func (ps *Problems) Add(field, format string, args ...any) {
-	if !ps.IsFull() {
+	explains := func(p Problem) bool { return p.undecoded && isWithin(field, p.Field) }
+	if !ps.IsFull() && !slices.ContainsFunc(*ps, explains) {
 		*ps = append(*ps, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
 	}
 }
@@ -51,6 +55,12 @@ func FieldPath(parent, key string) string {
 
 // ItemPath returns the path of a list's item.
 func ItemPath(parent string, i int) string { return fmt.Sprintf("%s[%d]", parent, i) }
+
+// isWithin reports whether path is parent, or one of its keys or items at any depth.
+func isWithin(path, parent string) bool {
+	rest, ok := strings.CutPrefix(path, parent)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
 
 // Walk visits, in order, all that is neither a map nor a list in value, which is at path.
 func Walk(path string, value any, visit func(path string, value any)) {
