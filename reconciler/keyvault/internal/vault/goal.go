@@ -65,7 +65,7 @@ func (id ID) String() string {
 }
 
 // Is compares IDs as Azure does, without regard to case.
-func (id ID) Is(other ID) bool { return strings.EqualFold(id.String(), other.String()) }
+func (id ID) Is(other ID) bool { return id.Key() == other.Key() }
 
 // Key is the same for each spelling of an ID.
 func (id ID) Key() string { return strings.ToLower(id.String()) }
