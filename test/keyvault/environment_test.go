@@ -103,7 +103,7 @@ func (e *environment) install(t testing.TB) {
 // startBroker starts the broker or, if it has run before, starts it again at the same address.
 func (e *environment) startBroker(t testing.TB, user *rest.Config, flags ...string) *brokertest.Broker {
 	t.Helper()
-	broker := e.kit.StartBroker(t, nil, append(flags, "--listen", cmp.Or(e.broker, "127.0.0.1:0"),
+	broker := e.kit.StartBroker(t, nil, append(flags, "--listen", cmp.Or(e.broker, testenv.FreeAddress(t)),
 		"--kubeconfig", kubetest.Kubeconfig(t, user), "--broker-namespace", e.name, "--audit-log", e.file("audit.log"), "--aws-region", "us-east-1")...)
 	broker.AwaitReady(t)
 	e.broker = broker.Address

@@ -15,6 +15,7 @@ package kubetest
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -91,7 +92,7 @@ func SharedOldest(t testing.TB) *Cluster {
 func (shared *sharedCluster) get(t testing.TB, name string) *Cluster {
 	t.Helper()
 	apiServer, etcd := program(t, name), program(t, "etcd")
-	shared.once.Do(func() { shared.cluster, shared.err = start(apiServer, etcd) })
+	shared.once.Do(func() { shared.cluster, shared.err = start(apiServer, etcd, testenv.FreeAddress(t)) })
 	if shared.err != nil {
 		t.Fatal(shared.err)
 	}
@@ -112,7 +113,7 @@ func StartOldest(t testing.TB) *Cluster {
 
 func startForTest(t testing.TB, apiServer string, flags ...string) *Cluster {
 	t.Helper()
-	c, err := start(program(t, apiServer), program(t, "etcd"), flags...)
+	c, err := start(program(t, apiServer), program(t, "etcd"), testenv.FreeAddress(t), flags...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,14 +134,14 @@ func program(t testing.TB, name string) string {
 // Without a logger, controller-runtime prints a stack trace after 30 seconds.
 var discardLog = sync.OnceFunc(func() { ctrllog.SetLogger(logr.Discard()) })
 
-func start(apiServerPath, etcdPath string, flags ...string) (*Cluster, error) {
+func start(apiServerPath, etcdPath, address string, flags ...string) (*Cluster, error) {
 	discardLog()
 	dir, err := os.MkdirTemp("", "kubetest")
 	if err != nil {
 		return nil, err
 	}
 	apiServer := &envtest.APIServer{Path: apiServerPath, CertDir: dir}
-	apiServer.Address = "127.0.0.1"
+	apiServer.Address, apiServer.Port, _ = net.SplitHostPort(address)
 	apiServer.Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
