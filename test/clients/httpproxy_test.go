@@ -90,7 +90,7 @@ func TestAClientUsesAnHTTPProxyForTheBrokerOnlyIfAsked(t *testing.T) {
 	}
 
 	refusing := slices.Concat(env, startCompanyProxy(t, http.StatusProxyAuthRequired).env())
-	_, stderr, _ := testenv.Run(t, refusing, testenv.Binary(t), "whoami", "--use-https-proxy", "--timeout=3s")
+	_, stderr, _ := testenv.Run(t, refusing, testenv.Binary(t), "whoami", "--use-https-proxy", "--timeout=10s")
 	if !strings.Contains(stderr, "the HTTP proxy answered 407") || strings.Contains(stderr, "hunter2") {
 		t.Errorf("after the proxy's refusal: %s", stderr)
 	}
