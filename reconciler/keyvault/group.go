@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 
@@ -39,6 +40,19 @@ type group struct {
 
 func (g *group) sameAs(other *group) bool {
 	return g.name == other.name && g.subscription == other.subscription && g.credential == other.credential
+}
+
+// agreesWith reports whether the broker chose identity from the same credential-from as g has.
+// The broker has its own watch of the group, which may be behind or ahead.
+func (g *group) agreesWith(identity *brokerv1.Identity) bool {
+	switch identity.GetLevel() {
+	case brokerv1.Level_LEVEL_RESOURCE:
+		return true
+	case brokerv1.Level_LEVEL_RESOURCE_GROUP: // Only Source names the global Secret.
+		return g.credential == cmp.Or(identity.GetLastCredential(), path.Base(identity.GetSource()))
+	default:
+		return g.credential == ""
+	}
 }
 
 // storedASOGroupKind returns the version in which ASO stores its groups, if the CRD has it.

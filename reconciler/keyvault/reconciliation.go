@@ -62,12 +62,8 @@ func (r *reconciliation) maintain(ctx context.Context) (outcome, error) {
 	if !groupName.MatchString(group.name) {
 		return outcome{ready: vault.ResourceGroupNotFound.Because("Azure allows no resource group to be named %.100q. Correct the owner.", group.name)}, nil
 	}
-	previous := r.state.groupCredential
-	r.group, r.state.groupCredential = &group, new(group.credential)
-
-	result, err := r.maintainInGroup(ctx, group)
-	result.groupChanged = previous != nil && *previous != group.credential
-	return result, err
+	r.group = &group
+	return r.maintainInGroup(ctx, group)
 }
 
 // readInputs reads the ConfigMaps and the group that the spec names. If the namespace's limit
@@ -97,6 +93,9 @@ func (r *reconciliation) maintainInGroup(ctx context.Context, group group) (outc
 	credential, err := r.getCredential(ctx, group.owner)
 	if err != nil {
 		return outcome{}, err
+	}
+	if !group.agreesWith(credential.Token.Identity) {
+		return outcome{}, errStale
 	}
 	id := vault.ID{Subscription: credential.SubscriptionID, Group: group.name, Name: r.azureName()}
 	if group.subscription != "" && !strings.EqualFold(group.subscription, id.Subscription) {

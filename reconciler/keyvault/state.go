@@ -33,7 +33,6 @@ type objectState struct {
 
 	lastCredential   *kit.Azure // for when the namespace is deleted, and its Secret with it
 	credentialLostAt time.Time  // when the broker's errors began to satisfy lostWithNamespace
-	groupCredential  *string    // the group's credential-from annotation
 	nothingInAzure   bool       // no write can have left a vault in the recorded subscription
 	mayAppearUntil   time.Time  // until then, a write with no clear answer may still create the vault
 	recoveryConflict error      // Ready shows it while the recovery is waited for, since it may be a refusal
@@ -57,10 +56,8 @@ func newObjectState(uid types.UID) *objectState {
 type outcome struct {
 	ready    v1alpha1.Condition // zero: unchanged
 	after    time.Duration      // when to reconcile again; zero: it depends on the severity
+	minRetry time.Duration      // the shortest delay before Azure is polled
 	released bool               // the finalizer has been removed
-
-	minRetry     time.Duration // the shortest delay before Azure is polled
-	groupChanged bool          // the group names another credential than last time
 }
 
 // staleOutcome is the outcome of errStale. Its delay doubles, so that a stalled
@@ -68,7 +65,7 @@ type outcome struct {
 func (s *objectState) staleOutcome() outcome {
 	result := outcome{after: s.stale.Next(0)}
 	if result.after >= s.stale.Max {
-		result.ready = vault.KubernetesUnavailable.Because("The object, its group or its Namespace keeps changing, or the reconciler's watch of it has stalled.")
+		result.ready = vault.KubernetesUnavailable.Because("The object, its group or its Namespace keeps changing, or the reconciler's or the broker's watch of it has stalled.")
 	}
 	return result
 }
@@ -87,12 +84,8 @@ func (s *objectState) requeueDelay(result outcome, err error, syncPeriod time.Du
 		s.notBefore = time.Now().Add(retryAfter)
 	}
 	delay := syncPeriod - rand.N(syncPeriod/10+1)
-	switch severity := result.ready.Severity; {
-	case severity == v1alpha1.SeverityInfo, severity == v1alpha1.SeverityWarning, fromBroker:
+	if severity := result.ready.Severity; severity == v1alpha1.SeverityInfo || severity == v1alpha1.SeverityWarning || fromBroker {
 		delay = min(delay, s.failed.Next(result.minRetry))
-	case result.groupChanged:
-		// The broker may have answered before its own watch showed it the change.
-		delay = min(delay, 2*time.Second)
 	}
 	return max(delay, retryAfter)
 }
