@@ -119,7 +119,7 @@ func (r *reconciler) reconcile(ctx context.Context, cached *v1alpha1.KeyVault, s
 	case errors.Is(err, throttle.ErrReadLater):
 		result = outcome{after: state.busy.Next(0)}
 	case errors.Is(err, errStale), apierrors.IsConflict(err):
-		result = state.staleOutcome()
+		result = state.staleOutcome("The object, its group or its Namespace keeps changing, or the reconciler's watch of it has stalled.")
 	case err != nil:
 		result.ready = readyFromError(err)
 	}

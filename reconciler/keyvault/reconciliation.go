@@ -3,6 +3,7 @@ package keyvault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -94,8 +95,9 @@ func (r *reconciliation) maintainInGroup(ctx context.Context, group group) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	if !group.agreesWith(credential.Token.Identity) {
-		return outcome{}, errStale
+	if identity := credential.Token.Identity; !group.agreesWith(identity) {
+		return r.state.staleOutcome(fmt.Sprintf("The broker chose %s, but the group's credential-from is %.100q. Check that the broker is up, and reads the same group.",
+			identity.GetSource(), group.credential)), nil
 	}
 	id := vault.ID{Subscription: credential.SubscriptionID, Group: group.name, Name: r.azureName()}
 	if group.subscription != "" && !strings.EqualFold(group.subscription, id.Subscription) {

@@ -25,7 +25,7 @@ type objectState struct {
 
 	startAt      time.Time     // reserved in the namespace's share, for the next reconcile
 	failed       retry.Backoff // while Ready is not True
-	stale        retry.Backoff // after errStale
+	stale        retry.Backoff // while a watch is behind
 	busy         retry.Backoff // while other objects hold what it needs
 	azureTurn    throttle.Turn
 	notBefore    time.Time // from Azure's Retry-After; no event shortens it
@@ -60,12 +60,12 @@ type outcome struct {
 	released bool               // the finalizer has been removed
 }
 
-// staleOutcome is the outcome of errStale. Its delay doubles, so that a stalled
-// watch does not use up the identity's calls to Azure.
-func (s *objectState) staleOutcome() outcome {
+// staleOutcome waits for a watch to catch up, and reports cause if that takes long. Its delay
+// doubles, so that a stalled watch does not use up the identity's calls to Azure.
+func (s *objectState) staleOutcome(cause string) outcome {
 	result := outcome{after: s.stale.Next(0)}
 	if result.after >= s.stale.Max {
-		result.ready = vault.KubernetesUnavailable.Because("The object, its group or its Namespace keeps changing, or the reconciler's or the broker's watch of it has stalled.")
+		result.ready = vault.KubernetesUnavailable.Because("%s", cause)
 	}
 	return result
 }

@@ -21,7 +21,7 @@ func TestAStalledCacheIsPolledWithBackoffAndReported(t *testing.T) {
 	var last outcome
 	tries := 0
 	for waited := time.Duration(0); waited < 10*time.Minute; tries++ {
-		last = state.staleOutcome()
+		last = state.staleOutcome("A watch has stalled.")
 		waited += last.after
 	}
 	if tries < 10 || tries > 25 {
