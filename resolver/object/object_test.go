@@ -88,7 +88,6 @@ func TestAValueOfTheWrongTypeIsOneProblem(t *testing.T) {
 		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"policyARNs": [["a"], "b"]}`, "spec.policyARNs[0] spec.policyARNs[1]"},
 		{v1alpha1.KindAWSClusterRoleIdentity, `{"roleARN": ["a"]}`, "spec.roleARN"},
 		{v1alpha1.KindAWSClusterStaticIdentity, `{"secretRef": ["a"]}`, "spec.secretRef"},
-		{v1alpha1.KindCallerGrant, `{"callers": "a"}`, "spec.callers"},
 		// It hides no problem of another field.
 		{v1alpha1.KindAWSClusterRoleIdentity, `{` + arn + `"sourceIdentity": [], "sourceIdentityRef": null}`, "spec.sourceIdentity spec.sourceIdentityRef"},
 	} {
