@@ -20,7 +20,7 @@ func TestTheCommandsOfTheKeyVaultTutorial(t *testing.T) {
 	testenv.Program(t, "curl")
 	home := t.TempDir()
 	testenv.NoError(t, os.Mkdir(filepath.Join(home, ".kube"), 0o700))
-	testenv.NoError(t, os.Symlink(kubetest.Kubeconfig(t, kubetest.Shared(t).Config), filepath.Join(home, ".kube", "config")))
+	testenv.NoError(t, os.Symlink(kubetest.Kubeconfig(t, kubetest.Start(t).Config), filepath.Join(home, ".kube", "config")))
 	here := strings.NewReplacer("/tmp/playground", t.TempDir(), "go run ./cmd/credbroker", "exec "+testenv.Binary(t))
 	terminal := func(blocks ...string) *testenv.Process {
 		script := here.Replace(strings.Join(blocks, ""))
